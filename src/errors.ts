@@ -1,0 +1,67 @@
+export type ErrorCode =
+  | "directory_not_set"
+  | "directory_invalid"
+  | "directory_not_allowed"
+  | "session_required"
+  | "path_not_allowed"
+  | "path_excluded"
+  | "command_not_allowed"
+  | "host_not_allowed"
+  | "approval_denied"
+  | "sandbox_unavailable"
+  | "project_exists"
+  | "server_unavailable"
+  | "timeout"
+  | "too_large"
+  | "busy"
+  | "invalid_arguments"
+  | "not_found"
+  | "command_failed"
+  | "version_mismatch"
+  | "no_match"
+  | "ambiguous_match"
+  | "io_error";
+
+/** Why a call did not succeed. The message is for the model: what happened, and what to do next. */
+export class Failure extends Error {
+  constructor(
+    readonly code: ErrorCode,
+    message: string,
+    /** Particulars for `structuredContent`, such as `attemptedPath`. */
+    readonly details: Readonly<Record<string, unknown>> = {},
+  ) {
+    super(message);
+  }
+}
+
+/** Bad usage or configuration: the command prints the message and exits with status 2. */
+export class UsageError extends Error {}
+
+const REFUSALS: ReadonlySet<string> = new Set<ErrorCode>([
+  "directory_not_set",
+  "directory_invalid",
+  "directory_not_allowed",
+  "session_required",
+  "path_not_allowed",
+  "path_excluded",
+  "command_not_allowed",
+  "host_not_allowed",
+  "approval_denied",
+  "sandbox_unavailable",
+  "project_exists",
+]);
+
+/** Whether the code means that policy stopped the call, as opposed to the call going wrong. */
+export function isRefusal(code: string): boolean {
+  return REFUSALS.has(code);
+}
+
+export function messageOf(error: unknown): string {
+  return error instanceof Error ? error.message : String(error);
+}
+
+/** The system's code for an error, such as `ENOENT`. */
+export function errnoOf(error: unknown): string | undefined {
+  const code = (error as { code?: unknown } | null | undefined)?.code;
+  return typeof code === "string" ? code : undefined;
+}
