@@ -1,0 +1,175 @@
+import { existsSync, readdirSync } from "node:fs";
+import path from "node:path";
+import { Failure } from "../errors.js";
+import { hasAliasedName } from "../platform/names.js";
+import { expandHome, isInside } from "../platform/paths.js";
+import type { Confinement } from "./confinement.js";
+import { Exclusions } from "./exclusions.js";
+import { Protections } from "./protected.js";
+import { entryAt, type Route, routeOf, spellingIn } from "./real-path.js";
+
+export type PathUse = "read" | "write";
+
+const MAX_PATH_LENGTH = 4096;
+/** How much of a directory `checkPath` examines, since it holds the event loop meanwhile. */
+const MAX_CONTENTS = 10_000;
+
+/**
+ * Judges a path that another program will use, and gives its real path. Programs disagree on what `link/..` means and
+ * on Unicode normalisation, so every reading must pass. A write may move or delete a directory, so its contents count.
+ */
+export function checkPath(confinement: Confinement, given: string, use: PathUse): string {
+  const policy = new PathPolicy(confinement);
+  const real = policy.resolve(given, use);
+  const absolute = policy.absolute(given);
+  if (/\.\.|[^\0-\x7f]/.test(absolute)) {
+    for (const reading of [absolute, path.normalize(absolute)]) policy.judge(routeOf(reading), given, use);
+  }
+  if (use === "write" && entryAt(real)?.isDirectory() && !namesProject(confinement, real)) {
+    let examined = 0;
+    for (const _entry of policy.checkContents(real)) {
+      if (++examined > MAX_CONTENTS)
+        throw policy.refusal(real, "holds too many files to check; name a part of it", use);
+    }
+  }
+  return real;
+}
+
+/** Throws `path_excluded`, and nothing else, wherever the path lies. */
+export function checkNotExcluded(confinement: Confinement, absolutePath: string): void {
+  let route: Route;
+  try {
+    route = routeOf(absolutePath, true);
+  } catch {
+    route = { real: path.resolve(absolutePath), aliases: [] };
+  }
+  const exclusions = new Exclusions(confinement);
+  const isDirectory = existsSync(route.real + path.sep);
+  for (const name of [route.real, ...route.aliases]) exclusions.check(name, isDirectory);
+}
+
+/** The path rules for one call. It remembers what it has read from the disk, so it must not outlive that call. */
+export class PathPolicy {
+  readonly #confinement: Confinement;
+  readonly #exclusions: Exclusions;
+  readonly #protections: Protections;
+
+  constructor(confinement: Confinement) {
+    this.#confinement = confinement;
+    this.#exclusions = new Exclusions(confinement);
+    this.#protections = new Protections(confinement);
+  }
+
+  /** The real path of what `given` leads to, if the session may use it so. */
+  resolve(given: string, use: PathUse): string {
+    return this.judge(routeOf(this.absolute(given), true), given, use);
+  }
+
+  /** The path to move or delete: a link itself, not what it leads to. */
+  resolveEntry(given: string): string {
+    const absolute = this.absolute(given);
+    const name = path.basename(absolute);
+    if (name === "" || name === "." || name === "..") return this.resolve(given, "write");
+    const parent = routeOf(path.dirname(absolute), true);
+    const real = path.join(parent.real, spellingIn(parent.real, name));
+    if (!entryAt(real)?.isSymbolicLink()) return this.resolve(given, "write");
+    return this.judge({ real, aliases: parent.aliases.map((alias) => path.join(alias, name)) }, given, "write");
+  }
+
+  /** Whether a listing or a search may show something that it found below a directory that passed. */
+  shows(real: string, isDirectory: boolean): boolean {
+    return (
+      this.#protections.whyHidden(real, this.#confinement.policy.paths.readable) === undefined &&
+      this.#exclusions.match(real, isDirectory) === undefined
+    );
+  }
+
+  /** Throws unless the session may make, change or remove exactly this entry. */
+  checkChange(real: string, isDirectory: boolean): void {
+    this.#checkOpen(real, "write");
+    this.#exclusions.check(real, isDirectory);
+    this.#checkNotFixed(real);
+  }
+
+  /** Checks all that a directory holds, where it is and where it would go. It yields each entry, so callers can pause. */
+  *checkContents(directory: string, destination?: string): Generator<{ path: string; isDirectory: boolean }> {
+    for (const entry of readdirSync(directory, { withFileTypes: true })) {
+      const isDirectory = entry.isDirectory();
+      const here = path.join(directory, entry.name);
+      const there = destination === undefined ? undefined : path.join(destination, entry.name);
+      this.checkChange(here, isDirectory);
+      if (there !== undefined) this.checkChange(there, isDirectory);
+      if (isDirectory) yield* this.checkContents(here, there);
+      yield { path: here, isDirectory };
+    }
+  }
+
+  /** `given` as an absolute path, with its `..` left in place. */
+  absolute(given: string): string {
+    if (given === "" || given.includes("\0") || given.length > MAX_PATH_LENGTH) {
+      throw new Failure("invalid_arguments", `A path has 1 to ${MAX_PATH_LENGTH} characters, and no NUL.`);
+    }
+    const expanded = expandHome(given);
+    if (path.isAbsolute(expanded)) return expanded;
+    const { workingDir } = this.#confinement;
+    if (workingDir === undefined) throw this.#notSet(given);
+    return workingDir + path.sep + expanded;
+  }
+
+  judge({ real, aliases }: Route, given: string, use: PathUse): string {
+    this.#checkOpen(real, use);
+    const isDirectory = entryAt(real)?.isDirectory() ?? /[\\/]$/.test(given);
+    for (const name of [real, ...aliases]) {
+      this.#exclusions.check(name, isDirectory);
+      // A reader must not learn whether an excluded directory exists.
+      if (use === "read" && !entryAt(real)) this.#exclusions.check(name, true);
+      if (use === "write") this.#checkNotFixed(name);
+    }
+    return real;
+  }
+
+  refusal(attemptedPath: string, why: string, use: PathUse): Failure {
+    return new Failure("path_not_allowed", `Path '${attemptedPath}' ${why}.`, {
+      attemptedPath,
+      allowedPaths: this.#openDirectories(use),
+    });
+  }
+
+  #checkOpen(real: string, use: PathUse): void {
+    const { root, policy } = this.#confinement;
+    const open = this.#openDirectories(use);
+    if (!open.some((directory) => isInside(directory, real))) {
+      if (root === undefined) throw this.#notSet(real);
+      throw this.refusal(real, `is outside the directories that this session may ${use}: ${open.join(", ")}`, use);
+    }
+    if (use === "write" && policy.readOnly)
+      throw this.refusal(real, "cannot be changed: this session is read-only", use);
+    if (hasAliasedName(real)) throw this.refusal(real, "has a name that Windows would take for another", use);
+    const hidden = this.#protections.whyHidden(real, use === "read" ? policy.paths.readable : policy.paths.writable);
+    if (hidden !== undefined) throw this.refusal(real, hidden, use);
+  }
+
+  #checkNotFixed(absolutePath: string): void {
+    const fixed = this.#protections.whyFixed(absolutePath);
+    if (fixed !== undefined) throw this.refusal(absolutePath, fixed, "write");
+  }
+
+  #openDirectories(use: PathUse): readonly string[] {
+    const { root, allowedPaths, tempDir, policy } = this.#confinement;
+    if (root === undefined) return allowedPaths ?? [];
+    return [root, ...(use === "read" ? policy.paths.readable : policy.paths.writable), tempDir];
+  }
+
+  #notSet(attemptedPath: string): Failure {
+    const { notSetRemedy, allowedPaths } = this.#confinement;
+    return new Failure("directory_not_set", `This session has no working directory. ${notSetRemedy}`, {
+      attemptedPath,
+      ...(allowedPaths && { allowedPaths }),
+    });
+  }
+}
+
+/** A tool such as `git_commit` takes the project itself as an argument, and does not move or delete it. */
+function namesProject({ root, workingDir }: Confinement, real: string): boolean {
+  return real === root || (real === workingDir && existsSync(path.join(real, ".git")));
+}
