@@ -17,14 +17,14 @@ export function scratch() {
     base,
     at,
     dir,
-    write(name: string, content: string | Buffer, mode?: number) {
+    write: (name: string, content: string | Buffer, mode?: number) => {
       dir(path.dirname(at(name)));
       fs.writeFileSync(at(name), content, { mode });
       return at(name);
     },
     read: (name: string) => fs.readFileSync(at(name), "utf8"),
     has: (name: string) => fs.existsSync(at(name)),
-    link(name: string, target: string) {
+    link: (name: string, target: string) => {
       dir(path.dirname(at(name)));
       fs.symlinkSync(target, at(name));
       return at(name);
