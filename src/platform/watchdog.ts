@@ -1,0 +1,49 @@
+import { type ChildProcess, spawn } from "node:child_process";
+import { randomBytes } from "node:crypto";
+import type { Socket } from "node:net";
+import { fileURLToPath } from "node:url";
+
+/** The start of the tag in the environment of everything that this process starts. */
+export const OUR_TAG = `${randomBytes(6).toString("hex")}.`;
+
+const groups = new Set<number>();
+const holders = new Set<object>();
+let watchdog: ChildProcess | undefined;
+
+/** Keeps a watchdog running until `dismissWatchdog`. Should this process die, it ends all that was started. */
+export function summonWatchdog(holder: object): void {
+  holders.add(holder);
+  if (watchdog !== undefined || process.platform === "win32") return;
+  const child = spawn("/bin/sh", [fileURLToPath(new URL("watchdog.sh", import.meta.url))], {
+    cwd: "/",
+    detached: true,
+    env: { PATH: `/usr/bin:/bin:${process.env.PATH ?? ""}`, LC_ALL: "C" },
+    stdio: ["pipe", "ignore", "ignore"],
+  });
+  const forget = (): void => {
+    if (watchdog === child) watchdog = undefined;
+  };
+  child.on("error", forget).on("exit", forget).unref();
+  if (child.pid === undefined) return;
+  watchdog = child;
+  (child.stdin as Socket).on("error", forget).unref();
+  child.stdin.write(`${OUR_TAG}\n${[...groups].map((group) => `+ ${group}\n`).join("")}`);
+}
+
+export async function dismissWatchdog(holder: object): Promise<void> {
+  holders.delete(holder);
+  const child = watchdog;
+  if (holders.size > 0 || child === undefined) return;
+  watchdog = undefined;
+  child.ref();
+  await new Promise((resolve) => child.once("close", resolve).kill("SIGKILL"));
+}
+
+export function watchGroup(group: number): void {
+  groups.add(group);
+  watchdog?.stdin?.write(`+ ${group}\n`);
+}
+
+export function unwatchGroup(group: number): void {
+  if (groups.delete(group)) watchdog?.stdin?.write(`- ${group}\n`);
+}
