@@ -1,0 +1,204 @@
+import { forEachChild, parse } from "unbash";
+import type * as Bash from "unbash";
+import { type Argument, argumentOf, computedArgument, literalArgument } from "./argument.js";
+import { Programs, type Shell, subshell } from "./programs.js";
+import { type Reading, TooComplex } from "./reading.js";
+import { Variables } from "./variables.js";
+
+export interface ReadOptions {
+  readonly cwd: string | undefined;
+  /** The shell keeps its variables from line to line. */
+  readonly persistent?: boolean;
+  /** More text may follow, so each line must be complete in itself. */
+  readonly streamed?: boolean;
+}
+
+const DEEPEST_SYNTAX = 400;
+const COMPARES_NUMBERS = /^-(?:eq|ne|lt|le|gt|ge)$/;
+
+/** Reads lines that one shell runs in turn. It throws `TooComplex` for what it cannot finish. */
+export function readLines(lines: readonly string[], options: ReadOptions): Reading {
+  return new Reader(options).read(lines);
+}
+
+class Reader {
+  private readonly reading: Reading = { invocations: [], redirections: [] };
+  private readonly variables: Variables;
+  private readonly programs: Programs;
+  private depth = 0;
+  private source = "";
+
+  constructor(private readonly options: ReadOptions) {
+    this.variables = new Variables(this.reading, options.persistent ?? false);
+    this.programs = new Programs(this.reading, this.variables, (code, shell) => this.readCode(code, shell));
+  }
+
+  read(lines: readonly string[]): Reading {
+    const shell: Shell = { dialect: "bash", depth: 0, directory: { path: this.options.cwd } };
+    try {
+      for (const line of lines) this.readCode(line, shell);
+    } catch (error) {
+      // The parser recurses, and some nesting overflows its stack before it reaches a limit.
+      throw error instanceof RangeError ? new TooComplex() : error;
+    }
+    this.variables.conclude();
+    return this.reading;
+  }
+
+  private readCode(code: string, shell: Shell): void {
+    const outer = this.source;
+    this.source = code;
+    if (code.includes("\0")) this.refuse(code, "it holds a NUL character");
+    this.visit(parse(code), shell);
+    this.source = outer;
+  }
+
+  private refuse(text: string, reason: string): void {
+    this.reading.unreadable ??= { text, reason };
+  }
+
+  private visit(node: Bash.SyntaxNode, shell: Shell): void {
+    if (++this.depth > DEEPEST_SYNTAX) throw new TooComplex();
+    if (shell.dialect === "sh" && differsInSh(node)) {
+      this.refuse(this.source, "sh may read this syntax differently from bash. Use bash -c");
+    }
+    this.note(node, shell);
+    if (node.type === "Redirected") {
+      for (const child of [...node.redirects, node.command]) this.visit(child, shell);
+    } else if (node.type === "Pipeline" && node.commands.length > 1) {
+      for (const command of node.commands) this.visit(command, { ...shell });
+    } else {
+      const inner = shellFor(node, shell);
+      forEachChild(node, (child) => this.visit(child, inner));
+    }
+    if (node.type === "Command" && node.name) {
+      this.programs.run([node.name, ...node.args].map(commandArgumentOf), shell, inputOf(node));
+    }
+    this.depth--;
+  }
+
+  private note(node: Bash.SyntaxNode, shell: Shell): void {
+    const { variables } = this;
+    switch (node.type) {
+      case "Script": {
+        const [error] = node.errors ?? [];
+        if (error && /nesting/i.test(error.message)) throw new TooComplex();
+        if (error) this.refuse(this.source, `it has a syntax error (${error.message})`);
+        return;
+      }
+      case "CommandExpansion":
+      case "ProcessSubstitution":
+      case "ArithmeticCommandExpansion":
+        if (!node.script) throw new TooComplex();
+        if (node.type === "ArithmeticCommandExpansion") variables.evaluate(node.text);
+        return;
+      case "Redirect":
+        return this.noteRedirect(node, shell);
+      case "HereDoc":
+        if (this.options.streamed && !node.closing) this.refuse(this.source, "its here-document does not end");
+        if (!node.body.parts) variables.quote(node.body.text);
+        return;
+      case "Assignment":
+        if (node.index) variables.evaluate(node.index.text, node.text);
+        if (node.value.type === "ArrayValue") return this.noteElements(node.name, node.value.elements);
+        // What is appended may complete what the variable already holds.
+        return variables.assign(node.name, node.append ? undefined : argumentOf(node.value).literal, node.value.text);
+      case "For":
+      case "Select":
+        if (!node.wordlist) variables.assign(node.name.value, undefined);
+        return this.noteElements(node.name.value, node.wordlist ?? []);
+      case "Coproc":
+        if (node.name) variables.assign(node.name.value, undefined);
+        if (node.name?.parts) this.refuse(node.name.text, "the name of the coprocess is computed");
+        return;
+      case "FileDescriptorVariable":
+        if (node.name.includes("[")) this.refuse(node.name, "bash evaluates this subscript");
+        return variables.assign(node.name, undefined, "0");
+      case "ParameterExpansion":
+        return this.noteParameter(node);
+      case "ArithmeticWord":
+        return variables.evaluate(node.value);
+      case "TestBinary":
+        if (!COMPARES_NUMBERS.test(node.operator)) return;
+        for (const side of [node.left, node.right]) variables.evaluate(side.text);
+        return;
+      case "TestUnary":
+        if (node.operator === "-v" && !/^\w+$/.test(node.operand.text)) variables.evaluate(node.operand.text);
+        return;
+      case "Word":
+        return variables.quote(node.parts ? argumentOf(node).prefix : node.value);
+      case "Literal":
+      case "SingleQuoted":
+      case "AnsiCQuoted":
+        return variables.quote(node.value);
+    }
+  }
+
+  private noteElements(name: string, elements: readonly Bash.Word[]): void {
+    if (elements.length === 0) this.variables.assign(name, "");
+    for (const word of elements) {
+      if (word.text.startsWith("[")) this.variables.evaluate(word.text.slice(0, word.text.lastIndexOf("=") + 1));
+      this.variables.assign(name, argumentOf(word).literal, word.text);
+    }
+  }
+
+  private noteParameter({ text, parameter, prefix, index, operation }: Bash.ParameterExpansionPart): void {
+    const listsAll = index?.text === "@" || index?.text === "*" || operation?.type === "Names";
+    if (index && !listsAll) this.variables.evaluate(index.text, text);
+    if (prefix === "!" && (!listsAll || (index && operation))) this.variables.evaluate("$@", text);
+    if (operation?.type === "Slice") {
+      for (const word of [operation.offset, operation.length]) this.variables.evaluate(word?.text ?? "", text);
+    } else if (operation?.type === "Default" && operation.operator.endsWith("=")) {
+      if (prefix === "!") this.refuse(text, "it sets a variable whose name is computed");
+      this.variables.assign(parameter, argumentOf(operation.operand).literal);
+    } else if (operation?.type === "Transform" && operation.operand.value.includes("P")) {
+      this.refuse(text, "it runs the substitutions in a variable's value");
+    } else if (operation?.type === "Unknown") this.refuse(text, "bash has no such expansion");
+  }
+
+  private noteRedirect({ operator, target }: Bash.Redirect, { directory }: Shell): void {
+    const path = target && argumentOf(target).path;
+    if (!path || operator === "<&" || (operator === ">&" && /^\d*-?$/.test(path))) return;
+    this.reading.redirections.push({ path, directory, access: operator === "<" ? "read" : "write" });
+  }
+}
+
+/** The shell in which a node's children run. A `cd` in a copy is forgotten with it. */
+function shellFor(node: Bash.SyntaxNode, shell: Shell): Shell {
+  if (/^(?:CommandExpansion|ProcessSubstitution|ArithmeticCommandExpansion|Subshell)$/.test(node.type)) {
+    return subshell(shell);
+  }
+  const apart = node.type === "Function" || node.type === "Coproc" || (node.type === "Statement" && node.background);
+  return apart ? { ...shell } : shell;
+}
+
+/** Syntax in which a POSIX shell, such as dash, would find other commands than bash does. */
+function differsInSh(node: Bash.SyntaxNode): boolean {
+  if (node.type === "Command") {
+    const both = node.redirects.find(({ operator }) => operator.startsWith("&"));
+    return both !== undefined && node.args.some(({ pos }) => pos > both.pos);
+  }
+  if (node.type === "AnsiCQuoted") return node.text.includes("\\'");
+  if (node.type === "ArithmeticExpansion") return node.text.startsWith("$[");
+  return node.type === "ArithmeticCommand" || node.type === "TestCommand";
+}
+
+function commandArgumentOf(node: Bash.CommandArgument): Argument {
+  if (node.type === "Word") return argumentOf(node);
+  const value = node.value.type === "Word" && !node.append ? argumentOf(node.value) : undefined;
+  const prefix = `${node.name}=${value?.prefix ?? ""}`;
+  if (value?.literal !== undefined) return { ...literalArgument(prefix, node.text), path: undefined };
+  return computedArgument(node.text, { prefix });
+}
+
+/** The text that a here-document or here-string gives a command as its standard input. */
+function inputOf({ redirects }: Bash.Command): Argument | undefined {
+  const last = redirects.findLast(({ operator, descriptor }) =>
+    descriptor ? descriptor.type === "FileDescriptor" && descriptor.value === 0 : operator.startsWith("<"),
+  );
+  if (last?.type === "HereString") return last.target && argumentOf(last.target);
+  if (last?.type !== "HereDoc") return undefined;
+  const { text } = last.body;
+  if (!last.delimiter?.quoted && /[$`\\]/.test(text)) return computedArgument(text);
+  return literalArgument(last.operator === "<<-" ? text.replace(/^\t+/gm, "") : text);
+}

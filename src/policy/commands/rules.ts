@@ -1,0 +1,56 @@
+import { Failure } from "../../errors.js";
+import { printable } from "../../telemetry/printable.js";
+import { ALLOW, type Decision } from "../decision.js";
+import { hasRules, type Rules } from "../policy.js";
+import { textOf } from "./argument.js";
+import { beginsWith, type Match, resembles } from "./patterns.js";
+import type { Reading } from "./reading.js";
+
+const LONGEST_QUOTE = 200;
+
+/** Holds what a line would run to the command rules. Deny beats ask, and ask beats allow. */
+export function applyRules({ invocations, unreadable, unlisted }: Reading, rules: Rules): Decision {
+  if (!hasRules(rules)) return ALLOW;
+  const matching = (list: readonly string[], match: Match): { command: string; rule: string } | undefined => {
+    for (const { words } of invocations) {
+      const rule = list.find((candidate) => resembles(candidate, words) === match);
+      if (rule !== undefined) return { command: textOf(words), rule };
+    }
+    return undefined;
+  };
+
+  const denied = matching(rules.deny, "yes");
+  if (denied) return refusal(denied.command, `it matches '${denied.rule}' in commands.deny`, denied.rule);
+  if (unreadable) return refusal(unreadable.text, `command rules cannot tell what it runs, as ${unreadable.reason}`);
+  const doubted = matching(rules.deny, "maybe");
+  if (doubted) {
+    const reason = `its computed arguments could match '${doubted.rule}' in commands.deny. Write them out`;
+    return refusal(doubted.command, reason, doubted.rule);
+  }
+  if (unlisted && rules.allow.length > 0) {
+    return refusal(unlisted.text, `commands.allow is in force, and ${unlisted.reason}`);
+  }
+  for (const list of rules.allow) {
+    // `ask` opens nothing that `allow` leaves out, or a profile could widen its policy with it.
+    const stray = invocations.find(
+      ({ words, incidental }) => !incidental && !list.some((rule) => beginsWith(rule, words)),
+    );
+    if (stray)
+      return refusal(
+        textOf(stray.words),
+        `it matches nothing in commands.allow (${quoted(list.join(", ")) || "empty"})`,
+      );
+  }
+  const asked = rules.ask.filter((rule) => invocations.some(({ words }) => resembles(rule, words) !== "no"));
+  return asked.length > 0 ? { verdict: "ask", rule: [...new Set(asked)].join(", ") } : ALLOW;
+}
+
+export function refusal(command: string, reason: string, matchedPattern?: string): Decision {
+  const message = `\`${quoted(command)}\` is not allowed: ${quoted(reason, 3 * LONGEST_QUOTE)}.`;
+  const details = matchedPattern === undefined ? {} : { matchedPattern };
+  return { verdict: "deny", failure: new Failure("command_not_allowed", message, details) };
+}
+
+function quoted(text: string, longest = LONGEST_QUOTE): string {
+  return printable(text.length > longest ? `${text.slice(0, longest)}…` : text);
+}

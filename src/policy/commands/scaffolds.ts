@@ -1,0 +1,51 @@
+import path from "node:path";
+import { matchesGlob } from "../glob.js";
+import type { Argument } from "./argument.js";
+import { locate } from "./directory.js";
+import { isOption, namesProgram, wordsOf } from "./patterns.js";
+import { readLines } from "./reader.js";
+
+export interface Target {
+  readonly name: string;
+  readonly path: string;
+}
+
+/**
+ * For each use of one of `commands` in a line, the operands that may be its first further one. There can be several,
+ * since a word after an option may be that option's value.
+ */
+export function scaffoldsIn(line: string, cwd: string | undefined, commands: readonly string[]): Target[][] {
+  return readLines([line], { cwd }).invocations.flatMap(({ words, directory }) => {
+    const operands = commands.map((command) => furtherOperands(command, words)).find((found) => found.length > 0);
+    const targets = (operands ?? []).flatMap(({ path: operand }) => {
+      const place = operand ? locate(directory, operand) : undefined;
+      return operand && place ? [{ name: nameOf(operand, place), path: path.resolve(place) }] : [];
+    });
+    return targets.length > 0 ? [targets] : [];
+  });
+}
+
+function furtherOperands(command: string, [program, ...args]: readonly Argument[]): Argument[] {
+  const [glob, ...rest] = wordsOf(command);
+  if (glob === undefined || program?.literal === undefined || !namesProgram(glob, program.literal)) return [];
+  const operands: Argument[] = [];
+  let mayBeValue = false;
+  for (const word of args) {
+    const { literal = "", prefix } = word;
+    // `npm create vite` is also typed as `npm create vite@latest`.
+    const expected = rest[0] !== undefined && (matchesGlob(rest[0], literal) || literal.startsWith(`${rest[0]}@`));
+    if (expected) rest.shift();
+    else if (!isOption(prefix)) {
+      if (rest.length === 0) operands.push(word);
+      if (!mayBeValue) break;
+    }
+    mayBeValue = !expected && isOption(prefix) && prefix !== "--" && !prefix.includes("=");
+  }
+  return operands;
+}
+
+/** `demo`, `./demo/` and `../demo` are one name, but `apps/web` and `libs/web` are two. */
+function nameOf(operand: string, place: string): string {
+  const name = path.posix.normalize(operand).replace(/\/$/, "");
+  return path.isAbsolute(operand) || /^\.\.?(?:\/|$)/.test(name) ? path.basename(path.resolve(place)) : name;
+}

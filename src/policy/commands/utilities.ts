@@ -1,0 +1,103 @@
+import { type Argument, computedArgument, literalArgument, mayBe, substituted } from "./argument.js";
+import { computed, optionParser, single, tailOf } from "./options.js";
+import type { Interpreter } from "./reading.js";
+
+const FROM_INPUT = computedArgument("", { many: true });
+const FIND_RUNS = ["-exec", "-execdir", "-ok", "-okdir"];
+const FIND_WRITES = ["-delete", "-fprint", "-fprint0", "-fprintf", "-fls"];
+
+const xargsOptions = optionParser(`0|null r|no-run-if-empty t|verbose p|interactive x|exit o|open-tty show-limits
+  a|arg-file= d|delimiter= E= e|eof? I= i|replace? J= L= l|max-lines? n|max-args= P|max-procs= s|max-chars= R= S=`);
+
+const xargs: Interpreter = (args, effects) => {
+  const { given, operands } = xargsOptions(args);
+  if (given.has("help") || given.has("version")) return;
+  let command = operands.length > 0 ? operands : [literalArgument("echo")];
+  const replacing = ["I", "i", "J"].filter((name) => given.has(name));
+  for (const name of replacing) {
+    const placeholder = given.get(name) ?? literalArgument("{}");
+    const { literal } = placeholder;
+    if (!literal) throw computed(placeholder);
+    command = command.map((word) => substituted(word, literal, { many: name === "J" }));
+  }
+  // A count that follows -I cancels it.
+  const appends = replacing.length === 0 || ["J", "L", "l", "n"].some((name) => given.has(name));
+  effects.runs(appends ? [...command, FROM_INPUT] : command);
+};
+
+const find: Interpreter = (args, effects) => {
+  const starts = args.findIndex(({ prefix }) => /^[-(!]/.test(prefix));
+  const fromFile = args.some((word) => mayBe(word, "-files0-from"));
+  const prefix = starts === 1 && !fromFile ? (args[0]?.prefix.charAt(0) ?? "") : "";
+  const lastEnd = args.findLastIndex((word) => mayBe(word, ";") || mayBe(word, "+"));
+  let certainUntil = 0;
+  args.forEach((word, at) => {
+    if (FIND_WRITES.some((action) => mayBe(word, action))) effects.acts();
+    if (at < certainUntil || !FIND_RUNS.some((action) => mayBe(word, action))) return;
+    single(word);
+    if (word.literal === undefined && (at + 1 >= lastEnd || args[at + 1]?.prefix.startsWith("-"))) return;
+    let end = at + 1;
+    while (end < args.length && !endsCommand(args, end)) end++;
+    const words = args.slice(at + 1, end);
+    // A computed word may end the command early, and what follows it is then find's own again.
+    const mayEnd = words.findIndex((inner) => mayBe(inner, ";") || mayBe(inner, "+"));
+    if (word.literal !== undefined) certainUntil = mayEnd < 0 ? end : at + 1 + mayEnd;
+    const found = { prefix: word.literal?.endsWith("dir") ? "" : prefix, many: args[end]?.literal === "+" };
+    effects.runs(words.map((inner) => substituted(inner, "{}", found)));
+  });
+};
+
+function endsCommand(args: readonly Argument[], at: number): boolean {
+  return args[at]?.literal === ";" || (args[at]?.literal === "+" && args[at - 1]?.literal === "{}");
+}
+
+/** A program with a job of its own, and options whose value is a command. Long ones may be cut short. */
+function runsOptions(...options: string[]): Interpreter {
+  return (args, effects) => {
+    effects.acts();
+    for (const [at, word] of args.entries()) {
+      if (word.literal === "--") return;
+      const [name = ""] = word.prefix.split("=", 1);
+      const long = name.length > 3 && options.some((option) => option.startsWith(name));
+      const short = options.some((option) => option.length === 2 && name.startsWith(option));
+      if (!long && !short) continue;
+      const offset = long ? name.length + 1 : 2;
+      const value = word.literal === (long ? name : name.slice(0, 2)) ? args[at + 1] : tailOf(word, offset);
+      if (value) effects.runsCode(value, "sh");
+    }
+  };
+}
+
+const tarOptions = runsOptions(
+  "-I",
+  "-F",
+  "--use-compress-program",
+  "--to-command",
+  "--rsh-command",
+  "--info-script",
+  "--new-volume-script",
+);
+
+export const UTILITIES: Record<string, Interpreter> = {
+  "xargs gxargs": xargs,
+  "find gfind": find,
+  "sort gsort": runsOptions("--compress-program"),
+  "split gsplit": runsOptions("--filter"),
+  "diff3 sdiff": runsOptions("--diff-program"),
+  man: runsOptions("-P", "--pager"),
+  rsync: runsOptions("-e", "--rsh"),
+  "install ginstall": (args, effects) => runsOptions("--strip-program")(without(args, "--strip"), effects),
+  rg: runsOptions("--pre", "--hostname-bin"),
+  "tar gtar bsdtar"(args, effects) {
+    tarOptions(args, effects);
+    for (const word of args) {
+      const action = /^(?:--checkpoint-[a-z]*=)?exec=/.exec(word.prefix);
+      if (action) effects.runsCode(tailOf(word, action[0].length), "sh");
+    }
+  },
+};
+
+/** Leaves out an option that is also the beginning of a longer one. */
+function without(args: readonly Argument[], option: string): Argument[] {
+  return args.filter(({ literal }) => literal !== option);
+}

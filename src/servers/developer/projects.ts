@@ -1,0 +1,76 @@
+import { Failure } from "../../errors.js";
+import { isInside } from "../../platform/paths.js";
+import type { Target } from "../../policy/commands/scaffolds.js";
+import type { Confinement } from "../../policy/confinement.js";
+import { entryAt, realPathOrSame } from "../../policy/real-path.js";
+import type { Grant, Project } from "../grant.js";
+import type { Answer } from "../tool.js";
+
+const MOST_TARGETS = 100;
+
+/** The names that are being scaffolded now, in any session, each with the end of its command. */
+const underway = new Map<string, Promise<unknown>>();
+
+/** Runs a command, unless it would scaffold a project that exists, and stores the projects that it makes. */
+export async function withProjects(
+  command: string,
+  cwd: string | undefined,
+  { root }: Confinement,
+  projects: Grant["projects"],
+  run: () => Promise<Answer>,
+): Promise<Answer> {
+  if (root === undefined || projects.commands.length === 0) return run();
+  const { scaffoldsIn } = await import("../../policy/commands/scaffolds.js");
+  const scaffolds = scaffoldsIn(command, cwd, projects.commands);
+  const targets = scaffolds.flat();
+  if (targets.length === 0) return run();
+  if (targets.length > MOST_TARGETS) throw new Failure("too_large", "This scaffolds too many projects. Split it up.");
+
+  return inTurn(
+    targets.map(({ name }) => `${root}\0${name}`),
+    async () => {
+      refuseExisting(targets, await projects.list(root));
+      const absent = new Set(targets.filter(({ path }) => entryAt(path) === undefined));
+      const answer = await run();
+      const made = scaffolds.flatMap((candidates) => {
+        const target = candidates.find((each) => absent.has(each) && entryAt(each.path)?.isDirectory());
+        const project = target && { name: target.name, path: realPathOrSame(target.path) };
+        return project && isInside(root, project.path) ? [project] : [];
+      });
+      for (const project of made) await projects.add(root, project);
+      return made.length > 0 ? announce(answer, made) : answer;
+    },
+  );
+}
+
+async function inTurn<Result>(keys: readonly string[], work: () => Promise<Result>): Promise<Result> {
+  const result = Promise.allSettled(keys.flatMap((key) => underway.get(key) ?? [])).then(work);
+  for (const key of keys) underway.set(key, result);
+  try {
+    return await result;
+  } finally {
+    for (const key of keys) if (underway.get(key) === result) underway.delete(key);
+  }
+}
+
+function refuseExisting(targets: readonly Target[], known: readonly Project[]): void {
+  for (const target of targets) {
+    const real = realPathOrSame(target.path);
+    const project = known.find(({ name, path }) => name === target.name || path === real);
+    if (!project) continue;
+    throw new Failure(
+      "project_exists",
+      `The project '${project.name}' already exists at ${project.path}, so nothing was run. ${howToEnter(project)}`,
+      { project: project.name, path: project.path },
+    );
+  }
+}
+
+function announce(answer: Answer, made: readonly Project[]): Answer {
+  const notes = made.map((project) => `The project '${project.name}' is at ${project.path}. ${howToEnter(project)}`);
+  return { ...answer, text: [answer.text, ...notes].join("\n"), data: { ...answer.data, projects: made } };
+}
+
+function howToEnter({ name }: Project): string {
+  return `To work in it, call set_current_directory with ${JSON.stringify({ project: name })}.`;
+}
