@@ -100,7 +100,7 @@ function isOurDirectory(stats: fs.Stats): boolean {
   return stats.isDirectory() && stats.uid === (process.getuid?.() ?? stats.uid);
 }
 
-function isAlive(pid: number): boolean {
+export function isAlive(pid: number): boolean {
   try {
     return process.kill(pid, 0);
   } catch (error) {

@@ -1,0 +1,47 @@
+import type { Failure } from "../errors.js";
+import type { Frame } from "../protocol/framing.js";
+import type { Member } from "../protocol/json.js";
+
+/** Carries messages to one server and back. It knows the transport, and nothing of what the messages mean. */
+export interface Channel {
+  /** `request` is absent for notifications and responses. Throws a `Failure` if nothing was sent. */
+  send(text: string, request?: SentRequest): void;
+  /** No answer is wanted any more. Returns true if that alone tells the server to cancel. */
+  abandon?(id: number): boolean;
+  /** A legacy handshake agreed on this version. It is called before `notifications/initialized` is sent. */
+  negotiated?(version: string): void;
+  /** Why a modern tool's definition cannot be used over this transport, if it cannot. */
+  faultOfTool?(definition: string): string | undefined;
+  /** What helps to tell why the server failed, such as its last stderr. */
+  diagnosis?(): string;
+  close(): Promise<void>;
+}
+
+export interface SentRequest {
+  readonly id: number;
+  readonly method: string;
+  readonly modern: boolean;
+  /** Less `_meta`. */
+  readonly params: readonly Member[];
+  /** For `tools/call`, the tool's definition if it is known. */
+  readonly definition: string | undefined;
+}
+
+export interface ChannelEvents {
+  /** `parent` is the request on whose stream the message came, where the transport can tell. */
+  message(frame: Frame, parent?: number): void;
+  /** This request will get no answer. */
+  failed(id: number, failure: Failure | SessionLost | Rejected): void;
+  /** The server is gone. `reason` completes "The server …", as in "exited with status 3". */
+  closed(reason: string): void;
+  /** Notifications may have been missed, so the lists should be read again. */
+  resumed(): void;
+}
+
+export type OpenChannel = (events: ChannelEvents) => Promise<Channel>;
+
+/** A legacy server no longer knows our session. The request did not run, so it may be sent again in a new one. */
+export class SessionLost extends Error {}
+
+/** The transport turned a request away without a JSON-RPC answer, as servers do with the other era's opening. */
+export class Rejected extends Error {}

@@ -1,0 +1,89 @@
+import { existsSync } from "node:fs";
+import { finished } from "node:stream/promises";
+import { errnoOf, Failure } from "../errors.js";
+import type { Exit, Launch, RunningProcess } from "../platform/processes.js";
+import { LineSplitter } from "../protocol/framing.js";
+import { onOneLine } from "../protocol/message.js";
+import { within } from "../time.js";
+import type { Channel, ChannelEvents } from "./channel.js";
+import { Stderr } from "./stderr.js";
+import type { Surroundings } from "./surroundings.js";
+
+/** After an exit, how long output may take to arrive. A child of the server may hold the pipes open for ever. */
+const LAST_OUTPUT_MS = 250;
+/** How long a server has to exit once its input has ended, and then once it has been signalled. */
+const END_OF_INPUT_MS = 200;
+const TERMINATION_MS = 1000;
+const LEAST_BACKLOG = 16 << 20;
+
+/** A server process, with one message on each line of its standard streams. */
+export class StdioChannel implements Channel {
+  private readonly stderr: Stderr;
+  private gathering = false;
+
+  constructor(
+    private readonly name: string,
+    private readonly launch: Launch,
+    private readonly child: RunningProcess,
+    private readonly surroundings: Surroundings,
+    events: ChannelEvents,
+  ) {
+    this.stderr = new Stderr(child.stderr, (text) =>
+      surroundings.log.info(surroundings.redact(text), { server: name, stream: "stderr" }),
+    );
+    const lines = new LineSplitter(surroundings.messageBytes, (line) => events.message(line));
+    child.stdout.on("data", (chunk: Buffer) => lines.push(chunk));
+    const outputEnded = finished(child.stdout).catch(() => {});
+    const streamsEnded = Promise.all([outputEnded, finished(child.stderr).catch(() => {})]);
+    void Promise.race([child.exited, outputEnded.then(() => within(LAST_OUTPUT_MS, child.exited))]).then(
+      async (exit) => {
+        await within(LAST_OUTPUT_MS, streamsEnded);
+        lines.end();
+        events.closed(this.describe(exit));
+      },
+    );
+  }
+
+  send(text: string): void {
+    const { stdin } = this.child;
+    if (stdin.writableLength > Math.max(LEAST_BACKLOG, this.surroundings.messageBytes())) {
+      throw new Failure(
+        "busy",
+        `Server '${this.name}' is not reading what it is sent. This call was not sent; try again later.`,
+      );
+    }
+    stdin.write(`${onOneLine(text)}\n`);
+    if (this.gathering) return;
+    // The first message goes at once. Those that follow in the same turn of the event loop share one write.
+    this.gathering = true;
+    stdin.cork();
+    setImmediate(this.flush);
+  }
+
+  diagnosis(): string {
+    const command = [this.launch.command, ...this.launch.args].join(" ");
+    const said = this.stderr.lastLines();
+    return this.surroundings.redact(`\nCommand: ${command}${said === "" ? "" : `\nIts last stderr:\n${said}`}`);
+  }
+
+  async close(): Promise<void> {
+    this.child.stdin.end();
+    await within(END_OF_INPUT_MS, this.child.exited);
+    await this.child.end(TERMINATION_MS);
+    this.child.stdout.destroy();
+    this.child.stderr.destroy();
+  }
+
+  private readonly flush = (): void => {
+    this.gathering = false;
+    this.child.stdin.uncork();
+  };
+
+  private describe(exit: Exit | undefined): string {
+    if (!exit) return "closed its output";
+    if (!exit.error) return exit.signal ? `was ended by ${exit.signal}` : `exited with status ${exit.code}`;
+    if (errnoOf(exit.error) !== "ENOENT") return `could not be run (${exit.error.message})`;
+    if (!existsSync(this.launch.cwd)) return `could not be run, since its directory ${this.launch.cwd} does not exist`;
+    return `could not be run, since '${this.launch.command}' was not found. Install it, or give its absolute path`;
+  }
+}

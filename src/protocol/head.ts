@@ -1,0 +1,65 @@
+/** What can be made out of a message that is too large to keep, or is not valid JSON. */
+export interface Head {
+  /** The source text of its id. */
+  readonly id: string | undefined;
+  readonly isResponse: boolean;
+}
+
+const MOST_KEPT = 1024;
+const QUOTE = 0x22;
+const BACKSLASH = 0x5c;
+const ID_MEMBER =
+  /^\s*"id"\s*:\s*(-?(?:0|[1-9]\d*)(?:\.\d+)?|"(?:[^"\\\x00-\x1f]|\\["\\/bfnrt]|\\u[\da-fA-F]{4})*")\s*$/;
+const BODY_MEMBER = /^\s*"(?:result|error)"\s*:/;
+
+/** Follows a message's outermost members as its bytes pass, in constant memory. Many servers write the id last. */
+export class HeadFinder {
+  private readonly kept = Buffer.allocUnsafe(MOST_KEPT);
+  private length = 0;
+  private depth = 0;
+  private inString = false;
+  private escaped = false;
+  private done = false;
+  private id: string | undefined;
+  private isResponse = false;
+
+  push(bytes: Uint8Array): void {
+    for (let index = 0; index < bytes.length && !this.done; index++) {
+      const byte = bytes[index] as number;
+      if (this.depth === 0) {
+        if (byte === 0x7b) this.depth = 1;
+        else this.done = byte > 0x20;
+        continue;
+      }
+      if (this.escaped) this.escaped = false;
+      else if (byte === QUOTE) this.inString = !this.inString;
+      else if (this.inString) this.escaped = byte === BACKSLASH;
+      else if (byte === 0x7b || byte === 0x5b) this.depth++;
+      else if (byte === 0x7d || byte === 0x5d) this.done = --this.depth === 0;
+      else if (byte === 0x2c && this.depth === 1) {
+        this.endMember();
+        continue;
+      }
+      if (this.length < MOST_KEPT && !this.done) this.kept[this.length++] = byte;
+    }
+  }
+
+  finish(): Head {
+    this.endMember();
+    return { id: this.id, isResponse: this.isResponse };
+  }
+
+  private endMember(): void {
+    const text = this.kept.toString("utf8", 0, this.length);
+    if (this.length < MOST_KEPT) this.id = ID_MEMBER.exec(text)?.[1] ?? this.id;
+    this.isResponse ||= BODY_MEMBER.test(text);
+    this.length = 0;
+  }
+}
+
+export function headOf(text: string): Head {
+  if (!text.trimStart().startsWith("{")) return { id: undefined, isResponse: false };
+  const finder = new HeadFinder();
+  finder.push(Buffer.from(text));
+  return finder.finish();
+}

@@ -1,0 +1,114 @@
+import type { Member } from "./json.js";
+import { foldKey, isRecord, NO_MEMBERS } from "./members.js";
+import { INVALID_PARAMS, RpcError } from "./message.js";
+import { CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY, VERSION_KEY } from "./versions.js";
+
+export const WORKING_DIR_KEY = "agent-working-dir";
+export const SESSION_ID_KEY = "agent-session-id";
+export const CODEX_SANDBOX_KEY = "codex/sandbox-state-meta";
+
+/** A request's `params`, taken apart into what the gateway reads and what it passes on. */
+export interface Params {
+  /** Everything but `_meta`. */
+  readonly members: readonly Member[];
+  /** The members of `_meta` that a server may see. */
+  readonly meta: readonly Member[];
+  /** The directory that the request reports, not yet checked in any way. */
+  readonly directory: unknown;
+  readonly sessionId: string | undefined;
+  readonly threadId: string | undefined;
+  // The rest are source texts.
+  readonly progressToken: string | undefined;
+  readonly version: string | undefined;
+  readonly capabilities: string | undefined;
+  readonly clientInfo: string | undefined;
+  readonly logLevel: string | undefined;
+}
+
+const READ_KEYS = ["name", "arguments", "_meta", "uri", "ref", "requestState", "inputResponses"];
+const SPELLINGS = new Map(READ_KEYS.map((key) => [key.toLowerCase(), key]));
+const LONGEST_SESSION_ID = 512;
+
+type Draft = { -readonly [Key in keyof Params]: Params[Key] };
+
+export function readParams(given: readonly Member[]): Params {
+  const members: Member[] = [];
+  const seen: string[] = [];
+  let meta = NO_MEMBERS;
+  for (const each of given) {
+    const spelling = READ_KEYS.includes(each.key) ? each.key : SPELLINGS.get(foldKey(each.key));
+    if (spelling !== undefined) {
+      if (spelling !== each.key || seen.includes(spelling)) throw repeatedKey(spelling);
+      seen.push(spelling);
+    }
+    if (each.key !== "_meta") members.push(each);
+    else if (each.members) meta = each.members;
+    else if (each.text !== "null") throw new RpcError(INVALID_PARAMS, "_meta must be an object.");
+  }
+  return readMeta(members, meta);
+}
+
+export function repeatedKey(key: string): RpcError {
+  return new RpcError(INVALID_PARAMS, `Send "${key}" once, spelt exactly so: servers disagree on which copy counts.`);
+}
+
+export function checkSessionId(id: unknown): string {
+  if (typeof id === "string" && id !== "" && id.length <= LONGEST_SESSION_ID && !/[\0\p{Cs}]/u.test(id)) return id;
+  throw new RpcError(
+    INVALID_PARAMS,
+    `A session id must be text of 1 to ${LONGEST_SESSION_ID} characters, without NUL.`,
+  );
+}
+
+function readMeta(members: readonly Member[], given: readonly Member[]): Params {
+  const meta: Member[] = [];
+  const params: Draft = {
+    members,
+    meta,
+    directory: undefined,
+    sessionId: undefined,
+    threadId: undefined,
+    progressToken: undefined,
+    version: undefined,
+    capabilities: undefined,
+    clientInfo: undefined,
+    logLevel: undefined,
+  };
+  let sandboxCwd: unknown;
+  for (const each of given) {
+    const { key, text } = each;
+    if (key === VERSION_KEY) params.version = text;
+    else if (key === CAPABILITIES_KEY) params.capabilities = text;
+    else if (key === CLIENT_INFO_KEY) params.clientInfo = text;
+    else if (key === LOG_LEVEL_KEY) params.logLevel = text;
+    else if (key === "progressToken") params.progressToken = text === "null" ? undefined : text;
+    else {
+      const folded = foldKey(key);
+      if (folded === WORKING_DIR_KEY) params.directory = onlyValue(params.directory, each);
+      else if (folded === SESSION_ID_KEY) {
+        const id = onlyValue(params.sessionId, each);
+        if (id !== undefined) params.sessionId = checkSessionId(id);
+      } else if (key === CODEX_SANDBOX_KEY) {
+        const state: unknown = JSON.parse(text);
+        if (isRecord(state) && state.sandboxCwd !== "") sandboxCwd = state.sandboxCwd ?? undefined;
+      } else if (!isWithheld(folded)) meta.push(each);
+      if (key === "threadId" && text.startsWith('"') && text !== '""')
+        params.threadId = checkSessionId(JSON.parse(text));
+    }
+  }
+  params.directory ??= sandboxCwd;
+  return params;
+}
+
+/** Another spelling of a progress token could name another session's call. */
+function isWithheld(folded: string): boolean {
+  return folded.startsWith("workgate/") || folded.startsWith("codex/sandbox-state") || folded === "progresstoken";
+}
+
+/** Empty and null count as absent. Two different values leave no way to know which was meant. */
+function onlyValue(earlier: unknown, { key, text }: Member): unknown {
+  if (text === '""' || text === "null") return earlier;
+  const value: unknown = JSON.parse(text);
+  if (earlier !== undefined && earlier !== value) throw repeatedKey(foldKey(key));
+  return value;
+}
