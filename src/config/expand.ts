@@ -83,6 +83,16 @@ function splitReferences(text: string): { text: string; isReference: boolean }[]
   return parts;
 }
 
+/** Writes text so that its `${` is not taken for a reference. */
+export function escapeReferences(text: string): string {
+  return text.replaceAll("${", () => "$${");
+}
+
+/** Writes a reference to a variable, even one that is named like a placeholder. */
+export function referenceTo(name: string): string {
+  return PLACEHOLDERS.some((placeholder) => placeholder === name) ? `\${env:${name}}` : `\${${name}}`;
+}
+
 /** The text of a template, with each placeholder as it is written. */
 export function textOf(template: Template): string {
   const spell = (part: Template[number]): string => {

@@ -1,6 +1,7 @@
 import { createRequire } from "node:module";
 import type { Node, ParseError } from "jsonc-parser";
 import { type KeyPath, Problems } from "./problems.js";
+import { JSON_TOKENS } from "./saved-text.js";
 
 // The package is CommonJS, which `import` would first scan for its exports: that doubles its cost to every start.
 const parser = createRequire(import.meta.url)("jsonc-parser") as typeof import("jsonc-parser");
@@ -82,7 +83,7 @@ const MAX_DEPTH = 100;
 /** The parser recurses, so nesting that would overflow the stack is turned away first. */
 function parseTree(text: string, errors: ParseError[]): Node | undefined {
   let depth = 0;
-  for (const { 0: token, index } of text.matchAll(TOKENS)) {
+  for (const { 0: token, index } of text.matchAll(JSON_TOKENS)) {
     if (token === "]" || token === "}") depth = Math.max(0, depth - 1);
     if ((token === "[" || token === "{") && ++depth > MAX_DEPTH) {
       return parser.parseTree(text.slice(0, index), errors, { allowTrailingComma: true });
@@ -91,11 +92,9 @@ function parseTree(text: string, errors: ParseError[]): Node | undefined {
   return parser.parseTree(text, errors, { allowTrailingComma: true });
 }
 
-const TOKENS = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"|\/\/.*|\/\*[^]*?(?:\*\/|$)|[[\]{}]|[^\S \t\n]|\u200b/g;
-
 /** Text copied from a web page is often indented with no-break spaces, which mean nothing outside quotes. */
 function withPlainSpaces(text: string): string {
-  return text.replace(TOKENS, (token) => (/^[\s\u200b]$/.test(token) ? " " : token));
+  return text.replace(JSON_TOKENS, (token) => (/^[\s\u200b]$/.test(token) ? " " : token));
 }
 
 function keyOf(property: Node): string {

@@ -7,9 +7,7 @@ import { errnoOf, UsageError } from "../errors.js";
 import { configHome, expandHome, stateHome } from "../platform/paths.js";
 import { realPathOf } from "../policy/real-path.js";
 import { expand, textOf } from "./expand.js";
-import { parseJsonc } from "./jsonc.js";
-import { isRecord } from "./problems.js";
-import { readSavedText } from "./saved-text.js";
+import { JSON_TOKENS, readSavedText } from "./saved-text.js";
 
 export const CONFIG_NAME = "gateway.config.json";
 
@@ -55,17 +53,40 @@ export function stateDirectory(configured: string | undefined, baseDir: string):
  * An edit changes it only by changing the variables or the state directory, since a running gateway follows its file.
  */
 export function fingerprintConfig(file: string | undefined): { stateDir: string; fingerprint: string } {
-  const value = file === undefined ? undefined : parseJsonc(readSavedText(file), file).value;
-  const configured = isRecord(value) && typeof value.stateDir === "string" ? value.stateDir : "";
-  const stateDir = stateDirectory(textOf(expand(configured).template), path.dirname(file ?? "."));
-  const variables = new Map(textsIn(value).flatMap((text) => [...expand(text).variables]));
+  const { references, stateDirSetting } = skim(file === undefined ? "" : readSavedText(file));
+  const stateDir = stateDirectory(textOf(expand(stateDirSetting).template), path.dirname(file ?? "."));
+  const variables = new Map(references.flatMap((text) => [...expand(text).variables]));
   const values = [...variables.keys()].sort().map((name) => [name, variables.get(name)]);
   const identity = JSON.stringify([file, homedir(), stateDir, values]);
   return { stateDir, fingerprint: createHash("sha256").update(identity).digest("hex").slice(0, 16) };
 }
 
-function textsIn(value: unknown): string[] {
-  if (typeof value === "string") return [value];
-  if (typeof value !== "object" || value === null) return [];
-  return Object.entries(value).flatMap(([key, member]) => [key, ...textsIn(member)]);
+/** Finds the strings that hold a `${`, and `stateDir`. The parser would cost half as much again as starting Node. */
+function skim(json: string): { references: string[]; stateDirSetting: string } {
+  const references: string[] = [];
+  let stateDirSetting = "";
+  let depth = 0;
+  let key = "";
+  let previous = "";
+  for (const [token] of json.matchAll(JSON_TOKENS)) {
+    if (token === "{" || token === "[") depth++;
+    else if (token === "}" || token === "]") depth--;
+    else if (token.startsWith('"')) {
+      const text = unquoted(token);
+      if (text.includes("${")) references.push(text);
+      if (previous !== ":") key = text;
+      else if (depth === 1 && key === "stateDir") stateDirSetting = text;
+    } else if (token !== ":" && token !== ",") continue;
+    previous = token;
+  }
+  return { references, stateDirSetting };
+}
+
+function unquoted(token: string): string {
+  try {
+    return JSON.parse(token) as string;
+  } catch {
+    // Loading reports it.
+    return "";
+  }
 }

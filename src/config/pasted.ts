@@ -16,7 +16,7 @@ const UNUSED_IN_OAUTH = `
 
 export const ONLY_THESE_TOOLS = ["includeTools", "allowedTools", "enabledTools", "enabled_tools", "tools"];
 export const NOT_THESE_TOOLS = ["excludeTools", "disabledTools", "disabled_tools", "blockedTools"];
-export const SWITCHES = ["enabled", "isActive"];
+const SWITCHES = ["enabled", "isActive"];
 const RENAMED = new Map([
   ["httpUrl", "url"],
   ["serverUrl", "url"],

@@ -4,6 +4,9 @@ import { errnoOf, messageOf, UsageError } from "../errors.js";
 /** Claude Code keeps its history beside its servers, so its file can be large. */
 const MAX_BYTES = 128 << 20;
 
+/** Finds JSON's strings, comments, punctuation, and white space that is not JSON's. */
+export const JSON_TOKENS = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"|\/\/.*|\/\*[^]*?(?:\*\/|$)|[[\]{}:,]|[^\S \t\n]|\u200b/g;
+
 /** Reads a settings file as editors save it: UTF-8 or UTF-16, with or without a mark, with any line endings. */
 export function readSavedText(file: string): string {
   try {

@@ -38,7 +38,10 @@ test("the state directory is the one that loading gives", () => {
   const both = (file) => [fingerprintConfig(file).stateDir, loadConfig(file).stateDir];
   vi.stubEnv("XDG_STATE_HOME", at("xdg"));
   expect(both(undefined)).toEqual([at("xdg/workgate"), at("xdg/workgate")]);
-  const file = write("conf/c.json", '{"stateDir": "../${NAME}"}');
+  const file = write(
+    "conf/c.json",
+    '{"$schema": "//", "http": {"port": 1}, "stateDir": /* "x" */ "../${NAME}", "profiles": {"stateDir": {}}}',
+  );
   expect(both(file)).toEqual([at("mine"), at("mine")]);
   vi.stubEnv("WORKGATE_STATE_DIR", at("named"));
   expect(both(file)).toEqual([at("named"), at("named")]);

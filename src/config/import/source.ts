@@ -1,0 +1,76 @@
+import fs from "node:fs";
+import path from "node:path";
+import { parse as parseToml, TomlError } from "smol-toml";
+import { isMap, isPair, isScalar, isSeq, LineCounter, parseDocument, visit } from "yaml";
+import { messageOf, UsageError } from "../../errors.js";
+import { parseJsonc, TEXT_HOLDERS } from "../jsonc.js";
+import { readSavedText } from "../saved-text.js";
+import { Fields } from "./fields.js";
+
+export type Syntax = "json" | "toml" | "yaml";
+
+/** Another tool's file. */
+export interface Source {
+  readonly file: string;
+  readonly syntax: Syntax;
+  readonly top: Fields;
+}
+
+/** Errors give the line but never its text, which may hold a secret. */
+export function readSource(file: string, note: (text: string) => void): Source {
+  const text = readSavedText(file);
+  const syntax = syntaxOf(file, text);
+  const value = syntax === "json" ? json(text, file, note) : syntax === "toml" ? toml(text, file) : yaml(text, file);
+  return { file, syntax, top: new Fields(value, `${file}: `) };
+}
+
+/** A further file in which a tool keeps restrictions. One that is missing reads as empty. */
+export function readCompanion(file: string, note: (text: string) => void): Fields {
+  return fs.existsSync(file) ? readSource(file, note).top : new Fields({}, "");
+}
+
+function syntaxOf(file: string, text: string): Syntax {
+  const [, extension = ""] = /\.(json|toml|ya?ml)c?(?:\.|$)/.exec(path.basename(file).toLowerCase()) ?? [];
+  if (extension === "json" || extension === "toml") return extension;
+  if (extension === "" && /^\s*[{/]/.test(text)) return "json";
+  return extension === "" && /^\s*\[mcp_servers\b/m.test(text) ? "toml" : "yaml";
+}
+
+function json(text: string, file: string, note: (text: string) => void): unknown {
+  if (text.trim() === "") return {};
+  const { value, wellFormed, problems } = parseJsonc(text, file);
+  if (!wellFormed) throw problems.toError();
+  if (problems.any) note(`${file} repeats a key. The last one counts, as it does for the tool that reads the file.`);
+  return value;
+}
+
+function toml(text: string, file: string): unknown {
+  try {
+    return parseToml(text, { integersAsBigInt: "asNeeded" });
+  } catch (error) {
+    const line = error instanceof TomlError ? `:${error.line}` : "";
+    throw new UsageError(`${file}${line}: ${messageOf(error).split("\n")[0]}.`);
+  }
+}
+
+function yaml(text: string, file: string): unknown {
+  const lineCounter = new LineCounter();
+  const document = parseDocument(text, { lineCounter, merge: true });
+  const [fault] = document.errors;
+  if (fault) {
+    const cause = fault.code.toLowerCase().replaceAll("_", " ");
+    throw new UsageError(`${file}:${lineCounter.linePos(fault.pos[0]).line}: this is not valid YAML (${cause}).`);
+  }
+  visit(document, {
+    Scalar(_, node, ancestors) {
+      const holder = ancestors[ancestors.findLastIndex((above) => isMap(above) || isSeq(above)) - 1];
+      const isText = isPair(holder) && isScalar(holder.key) && TEXT_HOLDERS.has(holder.key.value);
+      if (isText && node.value !== null && typeof node.value !== "symbol") node.value = node.source ?? node.value;
+    },
+  });
+  try {
+    return document.toJS();
+  } catch (error) {
+    throw new UsageError(`${file}: ${messageOf(error)}.`);
+  }
+}
