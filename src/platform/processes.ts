@@ -34,18 +34,22 @@ export function startProcess(launch: Launch): RunningProcess {
   const tree = new ProcessTree();
   const { child, exited } = spawnInTree(tree, launch, "pipe");
   void exited.then(() => tree.forgetWhenEmpty());
+  return runningProcess(tree, child?.pid, exited, child?.stdio ?? []);
+}
+
+/** @param streams By descriptor. One that is missing is taken as closed. */
+export function runningProcess(
+  tree: ProcessTree,
+  pid: number | undefined,
+  exited: Promise<Exit>,
+  streams: readonly (Readable | Writable | null | undefined)[],
+): RunningProcess {
   const ignore = (): void => {};
-  return {
-    pid: child?.pid,
-    stdin: (child?.stdin ?? new PassThrough().resume()).on("error", ignore),
-    stdout: (child?.stdout ?? Readable.from([])).on("error", ignore),
-    stderr: (child?.stderr ?? Readable.from([])).on("error", ignore),
-    exited,
-    async end(graceMs) {
-      await tree.end(graceMs);
-      child?.stdin?.destroy();
-    },
-  };
+  const stdin = ((streams[0] ?? new PassThrough().resume()) as Writable).on("error", ignore);
+  const output = (descriptor: number): Readable =>
+    ((streams[descriptor] ?? Readable.from([])) as Readable).on("error", ignore);
+  void exited.then(() => stdin.destroy());
+  return { pid, stdin, stdout: output(1), stderr: output(2), exited, end: (graceMs) => tree.end(graceMs) };
 }
 
 export function spawnInTree(

@@ -1,0 +1,39 @@
+import { text } from "node:stream/consumers";
+import { startProcess } from "../../platform/processes.js";
+import { findProgram } from "../../platform/programs.js";
+import { printable } from "../../telemetry/printable.js";
+import type { Backend, SandboxStatus } from "../backend.js";
+import { baseArguments } from "./arguments.js";
+
+const PROBE_MS = 10_000;
+// Looked up once, before any command has had the chance to put others on the PATH.
+const [bwrap, bash = "bash"] = [findProgram("bwrap"), findProgram("bash")];
+
+export const bubblewrap: Backend = {
+  async probe(): Promise<SandboxStatus> {
+    const unavailable = (reason: string): SandboxStatus => ({ available: false, reason });
+    if (process.platform !== "linux") {
+      return unavailable("only Linux has one so far. Run workgate in a Linux container or virtual machine.");
+    }
+    if (bwrap === undefined) {
+      return unavailable(
+        "bwrap is not on the PATH. Install bubblewrap (`apt install bubblewrap`) and restart workgate.",
+      );
+    }
+    const trial = startProcess({ command: bwrap, args: [...baseArguments(true), bash, "-c", ":"], cwd: "/", env: {} });
+    const timer = setTimeout(() => void trial.end(0), PROBE_MS);
+    const [complaint, { code }] = await Promise.all([text(trial.stderr), trial.exited, text(trial.stdout)]);
+    clearTimeout(timer);
+    await trial.end(0);
+    if (code === 0) return { available: true };
+    return unavailable(
+      `${bwrap} does not work here (${printable(complaint.trim().slice(0, 300)) || `status ${code}`}). It needs user ` +
+        "namespaces: allow them for bwrap in AppArmor, sysctl or the container's options, and restart workgate.",
+    );
+  },
+
+  async open(view) {
+    const { openSandbox } = await import("./sandbox.js");
+    return openSandbox(view, { bwrap: bwrap ?? "bwrap", bash });
+  },
+};
