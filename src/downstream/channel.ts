@@ -1,4 +1,4 @@
-import type { Failure } from "../errors.js";
+import { Failure } from "../errors.js";
 import type { Frame } from "../protocol/framing.js";
 import type { Member } from "../protocol/json.js";
 
@@ -30,6 +30,8 @@ export interface SentRequest {
 export interface ChannelEvents {
   /** `parent` is the request on whose stream the message came, where the transport can tell. */
   message(frame: Frame, parent?: number): void;
+  /** Whether this request still waits for its answer. */
+  awaits(id: number): boolean;
   /** This request will get no answer. */
   failed(id: number, failure: Failure | SessionLost | Rejected): void;
   /** The server is gone. `reason` completes "The server …", as in "exited with status 3". */
@@ -45,3 +47,10 @@ export class SessionLost extends Error {}
 
 /** The transport turned a request away without a JSON-RPC answer, as servers do with the other era's opening. */
 export class Rejected extends Error {}
+
+/** The request did not get as far as the server's MCP, so it did not run, and tells nothing of the server's era. */
+export class Unreached extends Failure {
+  constructor(message: string) {
+    super("server_unavailable", message);
+  }
+}

@@ -18,22 +18,24 @@ import type { Peer } from "./peer.js";
 
 /** How long a server may ignore `server/discover` before it is sent `initialize` too. */
 const PROBE_MS = 1000;
+const REMOTE_PROBE_MS = 5000;
 
 export interface Opening {
   /** The era to try first. */
   readonly first: Era;
   readonly orTheOther: boolean;
   readonly offersRoots: boolean;
+  readonly isRemote: boolean;
 }
 
 /** Finds an era that the server speaks. Rejects with `Rejected` if it refuses those that were tried. */
-export async function greet(peer: Peer, { first, orTheOther, offersRoots }: Opening): Promise<Hello> {
+export async function greet(peer: Peer, { first, orTheOther, offersRoots, isRemote }: Opening): Promise<Hello> {
   if (first === "legacy") {
     const legacy = await initialize(peer, offersRoots);
     return chosen(legacy, legacy instanceof Rejected && orTheOther ? await discover(peer) : undefined);
   }
   const probe = discover(peer);
-  const modern = await (orTheOther ? within(PROBE_MS, probe) : probe);
+  const modern = await (orTheOther ? within(isRemote ? REMOTE_PROBE_MS : PROBE_MS, probe) : probe);
   if (!orTheOther || (modern && !(modern instanceof Rejected))) return chosen(await probe);
   const legacy = await initialize(peer, offersRoots);
   // A modern server that was only slow to start answers the probe after all.

@@ -6,7 +6,7 @@ import { resultOf } from "../protocol/message.js";
 import type { Era } from "../protocol/versions.js";
 import { delayOf } from "../time.js";
 import { openBuiltin } from "./builtin-link.js";
-import { type OpenChannel, Rejected } from "./channel.js";
+import { type OpenChannel, Rejected, Unreached } from "./channel.js";
 import { environmentOf } from "./environment.js";
 import type { Link, LinkEvents } from "./link.js";
 import { fill, type Placement, rootsOf } from "./placement.js";
@@ -37,9 +37,10 @@ export class Launcher {
     try {
       return await attempt(first);
     } catch (error) {
-      // Some servers exit or hang on an opening that they do not know, so a new process gets the other one first.
+      if (error instanceof Unreached) throw error;
+      // Some servers exit or hang on an opening that they do not know, so a new instance gets the other one first.
       this.era = first === "modern" ? "legacy" : "modern";
-      if (server.launch.kind !== "stdio" || Date.now() >= deadline || until.reason) throw error;
+      if (Date.now() >= deadline || until.reason) throw error;
       return attempt(this.era).catch((second: unknown) => {
         this.era = first;
         throw second;
@@ -70,7 +71,12 @@ export class Launcher {
     const timer = setTimeout(() => link.peer.closed(slow), Math.max(0, deadline - Date.now()));
     const stopListening = until.onCancel(() => link.peer.closed("was stopped"));
     try {
-      await link.open(this.channelFor(placement), { first, orTheOther, offersRoots: roots !== undefined });
+      await link.open(this.channelFor(placement), {
+        first,
+        orTheOther,
+        offersRoots: roots !== undefined,
+        isRemote: server.launch.kind !== "stdio",
+      });
       if (link.peer.closedBecause !== undefined) throw new Rejected(link.peer.closedBecause);
       greeted = true;
       this.era = link.hello.era;

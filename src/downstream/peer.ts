@@ -120,6 +120,10 @@ export class Peer implements ChannelEvents {
     else this.receive(message, parent);
   }
 
+  awaits(id: number): boolean {
+    return this.pending.has(id);
+  }
+
   failed(id: number, failure: Error): void {
     this.pending.get(id)?.settle(failure);
   }

@@ -1,20 +1,8 @@
-import type { RemoteLaunch, ServerConfig } from "../../config/config.js";
-import { Failure } from "../../errors.js";
-import type { Channel, ChannelEvents } from "../channel.js";
-import type { Placement } from "../placement.js";
-import type { Surroundings } from "../surroundings.js";
+import type { Channel } from "../channel.js";
+import type { RemoteOptions } from "./options.js";
+import { SseChannel } from "./sse-channel.js";
+import { StreamableChannel } from "./streamable-channel.js";
 
-export interface RemoteOptions {
-  readonly server: ServerConfig;
-  readonly launch: RemoteLaunch;
-  /** Absent for a shared instance. */
-  readonly placement: Placement | undefined;
-  readonly surroundings: Surroundings;
-  readonly events: ChannelEvents;
-}
-
-export function openRemote({ server }: RemoteOptions): Promise<Channel> {
-  return Promise.reject(
-    new Failure("server_unavailable", `Server '${server.name}' has a url, which is not supported yet.`),
-  );
+export function openRemote(options: RemoteOptions): Channel {
+  return options.launch.kind === "sse" ? new SseChannel(options) : new StreamableChannel(options);
 }
