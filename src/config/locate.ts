@@ -1,8 +1,8 @@
 // `workgate connect` loads this file on every start, so it imports nothing heavy.
-import { createHash } from "node:crypto";
 import fs from "node:fs";
 import { homedir } from "node:os";
 import path from "node:path";
+import { digestOf } from "../digest.js";
 import { errnoOf, UsageError } from "../errors.js";
 import { configHome, expandHome, stateHome } from "../platform/paths.js";
 import { realPathOf } from "../policy/real-path.js";
@@ -57,8 +57,7 @@ export function fingerprintConfig(file: string | undefined): { stateDir: string;
   const stateDir = stateDirectory(textOf(expand(stateDirSetting).template), path.dirname(file ?? "."));
   const variables = new Map(references.flatMap((text) => [...expand(text).variables]));
   const values = [...variables.keys()].sort().map((name) => [name, variables.get(name)]);
-  const identity = JSON.stringify([file, homedir(), stateDir, values]);
-  return { stateDir, fingerprint: createHash("sha256").update(identity).digest("hex").slice(0, 16) };
+  return { stateDir, fingerprint: digestOf([file, homedir(), stateDir, values], 16) };
 }
 
 /** Finds the strings that hold a `${`, and `stateDir`. The parser would cost half as much again as starting Node. */

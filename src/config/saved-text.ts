@@ -4,6 +4,9 @@ import { errnoOf, messageOf, UsageError } from "../errors.js";
 /** Claude Code keeps its history beside its servers, so its file can be large. */
 const MAX_BYTES = 128 << 20;
 
+/** A Markdown code fence that was copied along with the text. The lines keep their numbers without it. */
+const FENCED = /^(\s*)```\w*(\n[^]*\n)```\s*$/;
+
 /** Finds JSON's strings, comments, punctuation, and white space that is not JSON's. */
 export const JSON_TOKENS = /"[^"\\\n]*(?:\\.[^"\\\n]*)*"|\/\/.*|\/\*[^]*?(?:\*\/|$)|[[\]{}:,]|[^\S \t\n]|\u200b/g;
 
@@ -15,7 +18,8 @@ export function readSavedText(file: string): string {
     if (stats.size > MAX_BYTES) throw new Error("it is too large for a configuration");
     return decode(fs.readFileSync(file))
       .replace(/^\ufeff+/, "")
-      .replace(/\r+\n|\r/g, "\n");
+      .replace(/\r+\n|\r/g, "\n")
+      .replace(FENCED, "$1$2");
   } catch (error) {
     const reason = errnoOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
     throw new UsageError(`Cannot read ${file}: ${reason}.`);

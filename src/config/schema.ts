@@ -1,13 +1,13 @@
 // The descriptions here become gateway.schema.json and docs/configuration-reference.md.
 import { z } from "zod";
 import { serverSchema } from "./server-schema.js";
-import { count, flag, type List, list, seconds, text } from "./value-schemas.js";
+import { count, flag, type List, list, names, seconds, text } from "./value-schemas.js";
 
 const rules = (what: string, allow: string): z.ZodObject<Record<"allow" | "deny" | "ask", List>, z.core.$strict> =>
   z.strictObject({
-    allow: list(`${allow} Absent means no restriction; empty means that nothing is allowed.`),
-    deny: list(`${what} that are refused. Deny beats ask.`),
-    ask: list(`${what} that wait for a person's approval. Ask beats allow.`),
+    allow: names(`${allow} Absent means no restriction; empty means that nothing is allowed.`),
+    deny: names(`${what} that are refused. Deny beats ask.`),
+    ask: names(`${what} that wait for a person's approval. Ask beats allow.`),
   });
 
 const hostNames = (description: string): List =>

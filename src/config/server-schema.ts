@@ -1,5 +1,5 @@
 import { z } from "zod";
-import { count, flag, list, seconds, text } from "./value-schemas.js";
+import { count, flag, list, names, seconds, text } from "./value-schemas.js";
 
 const scalar = z.union([z.string(), z.number(), z.boolean()]);
 
@@ -28,7 +28,7 @@ export const serverSchema = z.strictObject({
     .optional()
     .describe("The program's variables. In `session` scope, `${session:NAME}` is a value that the host gave."),
   cwd: text.optional().describe("The directory that the program starts in, whatever its scope."),
-  inheritEnv: list(
+  inheritEnv: names(
     "Names or globs of the gateway's variables to pass on, beyond PATH, HOME, the locale and the like. `WORKGATE_*` never passes.",
   ),
   url: text.optional().describe("The address of a remote server."),
@@ -75,8 +75,8 @@ export const serverSchema = z.strictObject({
     .describe(
       "Maps a path prefix on this machine to the one that the server sees, in `_meta`, roots and `GOOSE_WORKING_DIR`.",
     ),
-  pathArguments: list("Names of tool arguments that hold local paths, which are held to the path policy."),
-  commandArguments: list("Names of tool arguments that hold shell commands, which are held to the command rules."),
+  pathArguments: names("Names of tool arguments that hold local paths, which are held to the path policy."),
+  commandArguments: names("Names of tool arguments that hold shell commands, which are held to the command rules."),
   sandbox: z
     .boolean()
     .default(false)

@@ -8,4 +8,6 @@ export const seconds = z.number().positive().max(2_000_000);
 export type List = z.ZodOptional<z.ZodArray<z.ZodString>>;
 
 export const list = (description: string): List => z.array(text).optional().describe(description);
+/** For names and globs, where a stray space would make a rule match nothing. */
+export const names = (description: string): List => z.array(text.trim()).optional().describe(description);
 export const flag = (description: string): z.ZodOptional<z.ZodBoolean> => z.boolean().optional().describe(description);

@@ -111,6 +111,8 @@ describe("files as people save them", () => {
   test.each([
     ["plain", text],
     ["a byte-order mark and CRLF", `\ufeff${text.replaceAll("\n", "\r\n")}`],
+    ["a code fence", `\`\`\`json\n${text}\`\`\`\n`],
+    ["spaces around a rule", text.replace('"é', '" é')],
     ["CR alone", text.replaceAll("\n", "\r")],
     ["no-break spaces", text.replaceAll("  ", "\u00a0\u00a0")],
     ["UTF-16LE", Buffer.from(`\ufeff${text}`, "utf16le")],

@@ -41,7 +41,7 @@ export function importGoose({ file, top }: Source, draft: Draft): void {
 
 function readExtension(server: ServerDraft): void {
   const { fields, entry } = server;
-  const type = fields.text("type");
+  const type = fields.text("type")?.toLowerCase();
   const timeoutSeconds = fields.number("timeout");
   const envs = fields.table("envs", server.translate);
   // Goose keeps these in its keyring, and hands them to workgate when the entry for workgate names them.

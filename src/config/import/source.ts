@@ -48,8 +48,8 @@ function toml(text: string, file: string): unknown {
   try {
     return parseToml(text, { integersAsBigInt: "asNeeded" });
   } catch (error) {
-    const line = error instanceof TomlError ? `:${error.line}` : "";
-    throw new UsageError(`${file}${line}: ${messageOf(error).split("\n")[0]}.`);
+    if (!(error instanceof TomlError)) throw error;
+    throw syntaxError(file, text, error.line, error.message.split("\n")[0] ?? "");
   }
 }
 
@@ -59,7 +59,7 @@ function yaml(text: string, file: string): unknown {
   const [fault] = document.errors;
   if (fault) {
     const cause = fault.code.toLowerCase().replaceAll("_", " ");
-    throw new UsageError(`${file}:${lineCounter.linePos(fault.pos[0]).line}: this is not valid YAML (${cause}).`);
+    throw syntaxError(file, text, lineCounter.linePos(fault.pos[0]).line, `this is not valid YAML (${cause})`);
   }
   visit(document, {
     Scalar(_, node, ancestors) {
@@ -73,4 +73,10 @@ function yaml(text: string, file: string): unknown {
   } catch (error) {
     throw new UsageError(`${file}: ${messageOf(error)}.`);
   }
+}
+
+function syntaxError(file: string, text: string, line: number, cause: string): UsageError {
+  const hasOddSpace = /[^\S \t]/.test(text.split("\n")[line - 1] ?? "");
+  const hint = hasOddSpace ? " The line holds a no-break space, as text from a web page may. Type a plain one." : "";
+  return new UsageError(`${file}:${line}: ${cause}.${hint}`);
 }

@@ -372,6 +372,7 @@ describe("whatever the tool", () => {
     ["mcp.json", '{\n"mcpServers": {"k": "s3cret" "a": 1}}', /mcp.json:2: a comma is missing/],
     ["config.toml", '\nkey = "s3cret', /config.toml:2: /],
     ["config.yaml", "a: 1\nkey: s3cret: b", /config.yaml:2: this is not valid YAML/],
+    ["config.toml", 'key =\u00a0"s3cret"', /config.toml:1: .*no-break space/],
     ["mcp.json", "[]", /must be an object/],
     [".gemini/settings.json", { mcp: { excluded: "a" }, mcpServers: { a: x } }, /mcp.excluded must be a list/],
     ["gateway.config.json", { mcpServers: { a: x }, policy: {} }, /a workgate configuration already/],
