@@ -65,15 +65,17 @@ export class PathPolicy {
     return this.judge(routeOf(this.absolute(given), true), given, use);
   }
 
-  /** The path to move or delete: a link itself, not what it leads to. */
+  /** The path to move, replace or delete: a link itself, not what it leads to. */
   resolveEntry(given: string): string {
     const absolute = this.absolute(given);
     const name = path.basename(absolute);
-    if (name === "" || name === "." || name === "..") return this.resolve(given, "write");
     const parent = routeOf(path.dirname(absolute), true);
-    const real = path.join(parent.real, spellingIn(parent.real, name));
-    if (!entryAt(real)?.isSymbolicLink()) return this.resolve(given, "write");
-    return this.judge({ real, aliases: parent.aliases.map((alias) => path.join(alias, name)) }, given, "write");
+    const link = path.join(parent.real, spellingIn(parent.real, name));
+    const real = entryAt(link)?.isSymbolicLink()
+      ? this.judge({ real: link, aliases: parent.aliases.map((alias) => path.join(alias, name)) }, given, "write")
+      : this.resolve(given, "write");
+    if (!this.#openDirectories("write").some((directory) => isInside(real, directory))) return real;
+    throw this.refusal(real, "is or holds one of the session's own directories, and must stay where it is", "write");
   }
 
   /** Whether a listing or a search may show something that it found below a directory that passed. */
@@ -91,8 +93,17 @@ export class PathPolicy {
     this.#checkNotFixed(real);
   }
 
+  mayChange(file: string): boolean {
+    try {
+      this.checkChange(file, false);
+      return true;
+    } catch {
+      return false;
+    }
+  }
+
   /** Checks all that a directory holds, where it is and where it would go. It yields each entry, so callers can pause. */
-  *checkContents(directory: string, destination?: string): Generator<{ path: string; isDirectory: boolean }> {
+  *checkContents(directory: string, destination?: string): Generator<string> {
     for (const entry of readdirSync(directory, { withFileTypes: true })) {
       const isDirectory = entry.isDirectory();
       const here = path.join(directory, entry.name);
@@ -100,7 +111,7 @@ export class PathPolicy {
       this.checkChange(here, isDirectory);
       if (there !== undefined) this.checkChange(there, isDirectory);
       if (isDirectory) yield* this.checkContents(here, there);
-      yield { path: here, isDirectory };
+      yield here;
     }
   }
 

@@ -102,7 +102,7 @@ export function asFailure(error: unknown): Failure {
 }
 
 /** Models in strict mode send `null` for each optional argument that they do not use. */
-function withoutNulls(input: unknown): unknown {
+export function withoutNulls(input: unknown): unknown {
   if (typeof input !== "object" || Array.isArray(input)) return input ?? {};
   return Object.fromEntries(Object.entries(input ?? {}).filter(([, value]) => value !== null));
 }

@@ -1,0 +1,26 @@
+import type { Toolset, ToolsetOptions } from "../../server.js";
+import { deleteLines, insertLines, replaceInFile } from "./edit.js";
+import { createDirectory, deleteEntry, move } from "./entries.js";
+import { getFileInfo } from "./info.js";
+import { listDirectory } from "./list.js";
+import { readFile } from "./read.js";
+import { searchFiles } from "./search.js";
+import { writeFile } from "./write.js";
+
+export function createToolset(_options: ToolsetOptions): Toolset {
+  return {
+    tools: [
+      readFile,
+      writeFile,
+      replaceInFile,
+      insertLines,
+      deleteLines,
+      listDirectory,
+      searchFiles,
+      getFileInfo,
+      createDirectory,
+      move,
+      deleteEntry,
+    ],
+  };
+}

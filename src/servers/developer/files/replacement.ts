@@ -1,0 +1,90 @@
+import { Failure } from "../../../errors.js";
+import { endingNear, type TextFile, withEnding } from "../../disk/encoding.js";
+import type { CallContext } from "../../server.js";
+import { nearestText } from "./nearest.js";
+import { type Match, regexMatches } from "./regex.js";
+import { lineNumbersAt, type Splice } from "./splices.js";
+
+const MAX_MATCHES = 200_000;
+const LINES_SHOWN = 50;
+
+export interface Replacement {
+  readonly search: string;
+  readonly replace: string;
+  readonly replaceAll?: boolean | undefined;
+  readonly regex?: boolean | undefined;
+}
+
+/** The splices for a search and its replacement. Throws unless it matches once, or at all with `replaceAll`. */
+export async function replacements(file: TextFile, request: Replacement, context: CallContext): Promise<Splice[]> {
+  const { search, replace, replaceAll = false, regex = false } = request;
+  // A search that names CR means the endings as they are. Any other sees LF alone.
+  const namesCr = search.includes("\r") || (regex && search.includes("\\r"));
+  const view = namesCr ? file.text : file.text.replaceAll(file.endsLinesWithCr ? "\r" : "\r\n", "\n");
+  const matches = regex
+    ? await regexMatches({ text: view, search, replace, limit: MAX_MATCHES + 1 }, context)
+    : literalMatches(view, request);
+  if (matches.length === 0) throw noMatch(view, request);
+  const inFile = view.length === file.text.length ? (index: number) => index : indexesBeforeCrlf(file.text);
+  if (matches.length > 1 && !replaceAll) throw ambiguous(file, matches, inFile);
+  if (matches.length > MAX_MATCHES) {
+    throw new Failure("too_large", `The search matches over ${MAX_MATCHES} times. Use a command such as sed.`);
+  }
+  // Replacing the endings themselves is how a file is converted.
+  const convertsEndings = namesCr && (regex || /^[\r\n]+$/.test(search));
+  let ending = "\n";
+  let endingHoldsTo = -1;
+  return matches.map((match) => {
+    const start = inFile(match.start);
+    if (!convertsEndings && start > endingHoldsTo) {
+      ending = endingNear(file, start);
+      endingHoldsTo = (file.text.indexOf("\n", start) + 1 || Number.POSITIVE_INFINITY) - 1;
+    }
+    return { start, end: inFile(match.end), text: withEnding(match.text, ending) };
+  });
+}
+
+/** The first lines on which splices or matches start. */
+export function linesOf(file: TextFile, starts: readonly number[]): number[] {
+  return [...new Set(lineNumbersAt(file, starts))].slice(0, LINES_SHOWN);
+}
+
+function literalMatches(text: string, { search, replace, replaceAll }: Replacement): Match[] {
+  const matches: Match[] = [];
+  // Matches that overlap leave it in doubt which one was meant, and a few are enough to say so.
+  const [step, limit] = replaceAll ? [search.length, MAX_MATCHES + 1] : [1, LINES_SHOWN];
+  for (let at = text.indexOf(search); at >= 0 && matches.length < limit; at = text.indexOf(search, at + step)) {
+    matches.push({ start: at, end: at + search.length, text: replace });
+  }
+  return matches;
+}
+
+/** Maps ascending indexes in a text whose CRLFs became LFs back to the text itself. */
+function indexesBeforeCrlf(text: string): (index: number) => number {
+  let dropped = 0;
+  let next = text.indexOf("\r\n");
+  return (index) => {
+    for (; next >= 0 && next - dropped < index; dropped++) next = text.indexOf("\r\n", next + 2);
+    return index + dropped;
+  };
+}
+
+function noMatch(text: string, { search, regex }: Replacement): Failure {
+  const nearest = nearestText(text, search);
+  const advice = regex
+    ? "The regular expression matches nothing."
+    : "The search must match exactly, with its whitespace.";
+  const shown = nearest ? `The nearest text, at line ${nearest.line}, is:\n${nearest.text}` : "Read the file again.";
+  return new Failure("no_match", `No match, so nothing was changed. ${advice} ${shown}`, { nearest });
+}
+
+function ambiguous(file: TextFile, matches: readonly Match[], inFile: (index: number) => number): Failure {
+  const starts = matches.slice(0, LINES_SHOWN).map(({ start }) => inFile(start));
+  const lines = linesOf(file, starts);
+  const times = matches.length < LINES_SHOWN ? `${matches.length} times, on` : "many times, first on";
+  return new Failure(
+    "ambiguous_match",
+    `The search matches ${times} lines ${lines.join(", ")}, so nothing was changed. Include more of the surrounding text, or use replace_in_file with replaceAll.`,
+    { lines },
+  );
+}

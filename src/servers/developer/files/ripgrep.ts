@@ -1,0 +1,47 @@
+import { spawn } from "node:child_process";
+import { Failure } from "../../../errors.js";
+
+const MAX_ERROR_LENGTH = 2000;
+
+export interface Run {
+  readonly cwd?: string;
+  /** Open files that ripgrep gets as its descriptors 3, 4 and so on. */
+  readonly descriptors?: readonly number[];
+  readonly signal: AbortSignal;
+  /** When to give up, by `performance.now()`. */
+  readonly deadline: number;
+}
+
+/** Runs ripgrep, and yields its output in pieces. Leaving the loop ends it. */
+export async function* ripgrep(args: readonly string[], run: Run): AsyncGenerator<Buffer> {
+  const { rgPath } = await import("@vscode/ripgrep");
+  const { cwd, descriptors = [], signal, deadline } = run;
+  signal.throwIfAborted();
+  const child = spawn(rgPath, ["--no-config", "--no-messages", "--no-ignore-messages", ...args], {
+    cwd,
+    signal,
+    stdio: ["ignore", "pipe", "pipe", ...descriptors],
+    timeout: Math.max(1, Math.ceil(deadline - performance.now())),
+    windowsHide: true,
+  });
+  const ended = new Promise<number | null | Error>((resolve) => child.on("error", resolve).on("close", resolve));
+  let complaint = "";
+  child.stderr?.on("data", (chunk: Buffer) => (complaint = (complaint + chunk.toString()).slice(0, MAX_ERROR_LENGTH)));
+  try {
+    if (child.stdout) yield* child.stdout;
+    const status = await ended;
+    signal.throwIfAborted();
+    if (status instanceof Error) throw new Failure("io_error", `The search could not start: ${status.message}`);
+    if (status === null) throw new Failure("timeout", "The search took too long. Narrow it with path or pattern.");
+    // Unreadable files also give status 2, and are not complained of.
+    if (status === 2 && complaint !== "" && !complaint.includes("No files were searched")) {
+      throw new Failure(
+        "invalid_arguments",
+        `The query cannot be used. ${complaint.replace(/^rg: |\n\n.*/gs, "").trim()}`,
+      );
+    }
+  } finally {
+    child.kill();
+    await ended;
+  }
+}
