@@ -1,0 +1,110 @@
+import { readdir, unlink } from "node:fs/promises";
+import path from "node:path";
+import { Failure } from "../../errors.js";
+import { configHome } from "../../platform/paths.js";
+import type { Confinement } from "../../policy/confinement.js";
+import { PathPolicy, type PathUse } from "../../policy/paths.js";
+import { entryAt, realPathOf, routeOf } from "../../policy/real-path.js";
+import { encode, encodeFile, endingNear, requireEncodable, withEnding } from "../disk/encoding.js";
+import { atEntry, inDirectory, makeDirectory, unless, withFile } from "../disk/open.js";
+import { readText } from "../disk/text-file.js";
+import { inTurn } from "../disk/turns.js";
+import { appendToFile, replaceFile } from "../disk/write.js";
+import { formatMemory, type Memory, parseMemories, separatorAfter } from "./format.js";
+import { locked } from "./lock.js";
+
+const EXTENSION = ".txt";
+const MAX_CATEGORY_BYTES = 200;
+
+/** The local or the global memories, as one call may use them. */
+export class MemoryStore {
+  readonly #directory: string;
+  /** Absent for global memories, which lie outside every root. */
+  readonly #policy: PathPolicy | undefined;
+  readonly #use: PathUse;
+  readonly #signal: AbortSignal;
+
+  constructor(confinement: Confinement, isGlobal: boolean, use: PathUse, signal: AbortSignal) {
+    const { root, pinned, policy } = confinement;
+    if (isGlobal && pinned)
+      throw new Failure("path_not_allowed", "This session has no global memories. Set is_global to false.");
+    if (use === "write" && policy.readOnly) throw new Failure("path_not_allowed", "This session is read-only.");
+    this.#policy = isGlobal ? undefined : new PathPolicy(confinement);
+    this.#use = use;
+    this.#signal = signal;
+    this.#directory =
+      this.#policy?.resolve(path.join(root ?? ".", ".goose/memory/"), use) ??
+      realPathOf(path.join(configHome(), "goose/memory"));
+  }
+
+  /** The category itself, or for `*` every one that the policy allows. */
+  async expand(category: string): Promise<string[]> {
+    if (category !== "*") return [category];
+    if (!entryAt(this.#directory)) return [];
+    const names = await inDirectory(this.#directory, (directory) => readdir(directory.at("")));
+    const categories = names.filter((name) => name.endsWith(EXTENSION)).map((name) => name.slice(0, -EXTENSION.length));
+    return categories.sort().filter((name) => {
+      try {
+        return entryAt(this.#fileOf(name))?.isFile();
+      } catch {
+        return false;
+      }
+    });
+  }
+
+  async read(category: string): Promise<Memory[]> {
+    const real = this.#fileOf(category);
+    return inTurn([real], this.#signal, async () =>
+      entryAt(real) ? parseMemories((await withFile(real, readText)).text) : [],
+    );
+  }
+
+  async add(category: string, memory: Memory): Promise<void> {
+    const real = this.#fileOf(category);
+    const entry = formatMemory(memory);
+    requireEncodable(entry, "utf-8");
+    await makeDirectory(path.dirname(real));
+    await locked(real, this.#signal, async () => {
+      if (!entryAt(real)) return replaceFile(real, Buffer.from(entry), undefined);
+      const file = await withFile(real, readText);
+      requireEncodable(entry, file.encoding);
+      const ending = file.endsLinesWithCr ? "\n" : endingNear(file, 0);
+      // In place, as Goose does, so that a save of its own at this moment is kept.
+      await appendToFile(real, encode(withEnding(separatorAfter(file.text) + entry, ending), file.encoding));
+    });
+  }
+
+  /** Removes the entries whose data holds `content`, and keeps every other byte. Gives their number. */
+  async removeMatching(category: string, content: string): Promise<number> {
+    const real = this.#fileOf(category);
+    if (!entryAt(real)) return 0;
+    return locked(real, this.#signal, async () => {
+      if (!entryAt(real)) return 0;
+      const [file, stats] = await withFile(real, async (opened) => [await readText(opened), opened.stats] as const);
+      const removed = parseMemories(file.text).filter(({ data }) => data.includes(content));
+      const kept = [0, ...removed.map(({ end }) => end)].map((from, index) =>
+        file.text.slice(from, removed[index]?.start),
+      );
+      if (removed.length > 0) await replaceFile(real, encodeFile(file, kept.join("")), stats);
+      return removed.length;
+    });
+  }
+
+  /** Says whether there was such a category. One that is a link loses only the link. */
+  async remove(category: string): Promise<boolean> {
+    const real = this.#fileOf(category);
+    if (!entryAt(real)) return false;
+    const named = path.join(this.#directory, category + EXTENSION);
+    const doomed = entryAt(named)?.isSymbolicLink() ? named : real;
+    await locked(real, this.#signal, () => atEntry(doomed, (entry) => unlink(entry()).catch(unless("ENOENT"))));
+    return true;
+  }
+
+  #fileOf(category: string): string {
+    if (/^\.{0,2}$|[\0-\x1f/\\*]/.test(category) || Buffer.byteLength(category) > MAX_CATEGORY_BYTES) {
+      throw new Failure("invalid_arguments", "A category is a plain file name, such as 'development'.");
+    }
+    const named = path.join(this.#directory, category + EXTENSION);
+    return this.#policy?.resolve(named, this.#use) ?? routeOf(named, true).real;
+  }
+}
