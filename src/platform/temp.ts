@@ -4,6 +4,7 @@ import { chmod, lstat, readdir, rm } from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
 import { errnoOf, Failure } from "../errors.js";
+import { isInside } from "./paths.js";
 
 /** Programs make sockets in TMPDIR, and a socket's whole path must fit in 104 bytes. */
 const LONGEST_HOME = 32;
@@ -21,6 +22,13 @@ export function tempBase(): string {
 /** A short real path, private to this user and this process, that cannot be worked out from `name`. Nothing is made. */
 export function tempDirFor(name: string): string {
   return `${tempBase()}${path.sep}${digest(salt, name).slice(0, 12)}`;
+}
+
+/** The folder of some gateway's temporary directories that holds a real path, if one does. */
+export function gatewayFolderOf(real: string): string | undefined {
+  const home = path.dirname(tempBase());
+  const [name = ""] = isInside(home, real) ? path.relative(home, real).split(path.sep) : [];
+  return GATEWAY_FOLDER.test(name) ? path.join(home, name) : undefined;
 }
 
 /** Makes the directory and its parent for this user alone, and refuses one that somebody else has put there. */

@@ -3,9 +3,10 @@ import { homedir } from "node:os";
 import path from "node:path";
 import { foldName } from "../platform/names.js";
 import { configHome, isInside } from "../platform/paths.js";
+import { gatewayFolderOf } from "../platform/temp.js";
 import type { Confinement } from "./confinement.js";
 import { IGNORE_FILES } from "./ignore-file.js";
-import { foldersAbove, realPathOrSame } from "./real-path.js";
+import { realPathOrSame } from "./real-path.js";
 
 const HOME_CREDENTIALS = [
   ".ssh",
@@ -31,6 +32,7 @@ const HOME_CREDENTIALS = [
   ".gemini/oauth_creds.json",
 ];
 const CONFIG_CREDENTIALS = ["gh", "glab-cli", "gcloud", "op", "git/credentials", "goose/secrets.yaml"];
+const MAX_FOLDERS = 20_000;
 
 /** The names in a git directory that decide what git runs, or where it looks for that. */
 const GIT_CONTROLS = new Set(["config", "config.worktree", "hooks", "commondir", "gitdir"]);
@@ -50,6 +52,7 @@ export class Protections {
   readonly #stateDir: string;
   // /proc holds the environment of the gateway and of other sessions' commands.
   readonly #credentials = [...credentialPaths(), "/proc"].map(foldName);
+  readonly #linked = new Map<string, string[]>();
   #settings: string[] | undefined;
 
   constructor(confinement: Confinement) {
@@ -59,7 +62,11 @@ export class Protections {
 
   /** Why the session may not use this path at all, given the directories granted for that use. */
   whyHidden(real: string, granted: readonly string[]): string | undefined {
-    if (isInside(this.#confinement.tempDir, real)) return undefined;
+    const { root, tempDir } = this.#confinement;
+    if (isInside(tempDir, real)) return undefined;
+    // A root may lie in one, as when a session's command starts a gateway of its own.
+    const temporary = gatewayFolderOf(real);
+    if (temporary !== undefined && !isInside(temporary, root ?? "")) return "belongs to another session";
     const folded = foldName(real);
     if (isInside(this.#stateDir, folded)) return "is in the gateway's state directory";
     const store = this.#credentials.find((place) => isInside(place, folded));
@@ -75,25 +82,34 @@ export class Protections {
     if (names.some((name) => IGNORE_FILES.includes(name))) return "is an ignore file, which only the user may change";
     if (isGitControl(absolutePath, names))
       return "is part of git's hooks or configuration, which only the user may change";
-    this.#settings ??= settingsOf(this.#confinement).map(foldName);
-    return this.#settings.some((place) => isInside(place, folded))
+    const { root } = this.#confinement;
+    this.#settings ??= [...userSettings(this.#confinement), ...(root === undefined ? [] : this.#linkedFrom(root))];
+    return [...this.#settings, ...this.#linkedFrom(path.dirname(absolutePath))].some((place) => isInside(place, folded))
       ? "is configuration, which only the user may change"
       : undefined;
   }
+
+  /** The real paths of the settings in a folder and above it: each may be a link to a file with an ordinary name. */
+  #linkedFrom(folder: string): string[] {
+    const known = this.#linked.get(folder);
+    if (known) return known;
+    const own = [...IGNORE_FILES, ".git/config"]
+      .map((name) => path.join(folder, name))
+      .filter((file) => existsSync(file));
+    const above = path.dirname(folder) === folder ? [] : this.#linkedFrom(path.dirname(folder));
+    const linked = [...above, ...own.map((file) => foldName(realPathOrSame(file)))];
+    if (this.#linked.size >= MAX_FOLDERS) this.#linked.clear();
+    this.#linked.set(folder, linked);
+    return linked;
+  }
 }
 
-/** Settings by their real paths: each may be a link to a file with an ordinary name. */
-function settingsOf({ configFile, root }: Confinement): string[] {
-  const folders = root === undefined ? [] : [root, ...foldersAbove(root)];
+function userSettings({ configFile }: Confinement): string[] {
   return [
     ...(configFile === undefined ? [] : [configFile]),
     ...realPathsIn(configHome(), ["workgate/gateway.config.json", "git/config"]),
     ...realPathsIn(homedir(), [".gitconfig"]),
-    ...folders
-      .flatMap((folder) => [...IGNORE_FILES, ".git/config"].map((name) => path.join(folder, name)))
-      .filter((file) => existsSync(file))
-      .map(realPathOrSame),
-  ];
+  ].map(foldName);
 }
 
 function isGitControl(absolutePath: string, names: string[]): boolean {

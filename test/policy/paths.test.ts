@@ -4,6 +4,7 @@ import path from "node:path";
 import fc from "fast-check";
 import { afterEach, describe, expect, it, vi } from "vitest";
 import { isInside } from "../../src/platform/paths.js";
+import { tempBase, tempDirFor } from "../../src/platform/temp.js";
 import { checkPath } from "../../src/policy/paths.js";
 import { createPolicy } from "../../src/policy/policy.js";
 import { realPathOf } from "../../src/policy/real-path.js";
@@ -109,6 +110,13 @@ describe("grants", () => {
     expect(verdict(granted, at("docs/.env"))).toBe("path_excluded");
   });
 
+  it("do not open another session's temporary directory, even inside the root", () => {
+    const root = path.dirname(tempBase());
+    const { confinement } = confined({}, { root, workingDir: root, tempDir: tempDirFor("one") });
+    expect(verdict(confinement, `${tempDirFor("one")}/x`)).toBe(`${tempDirFor("one")}/x`);
+    expect(verdict(confinement, `${tempDirFor("two")}/x`)).toBe("path_not_allowed");
+  });
+
   it("open only a configured allowedPaths to a session that is not set", () => {
     const { confinement, root, at } = confined({}, { root: undefined, workingDir: undefined });
     expect(() => checkPath(confinement, `${root}/x`, "read")).toThrow("Start the agent in a project.");
@@ -139,8 +147,16 @@ describe("protected files", () => {
   it("include the configuration, the ignore files and what those link to", () => {
     const { confinement, write, link } = confined();
     link("root/.gooseignore", write("root/rules", ""));
+    link("root/deep/.workgateignore", write("root/deep/er/list", ""));
     const configured = { ...confinement, configFile: write("root/gateway.json", "{}") };
-    for (const given of ["gateway.json", "rules", ".gooseignore", "sub/.workgateignore", "sub/.WorkgateIgnore"]) {
+    for (const given of [
+      "gateway.json",
+      "rules",
+      "deep/er/list",
+      ".gooseignore",
+      "sub/.workgateignore",
+      "sub/.WorkgateIgnore",
+    ]) {
       expect(verdict(configured, given, "write"), given).toBe("path_not_allowed");
     }
   });

@@ -20,6 +20,8 @@ interface Job {
   readonly search: string;
   readonly replace: string;
   readonly limit: number;
+  /** Matching stops once the replacements hold more characters than this. */
+  readonly maxLength: number;
 }
 
 /** Matches in a thread of its own, which can be ended. A session has one such thread at a time. */
@@ -61,7 +63,7 @@ export function regexMatches(job: Job, { grant, signal }: CallContext): Promise<
 }
 
 /** Runs in the worker, from its source text, so it can use nothing outside itself. */
-function findMatches({ text, search, replace, limit }: Job): Match[] {
+function findMatches({ text, search, replace, limit, maxLength }: Job): Match[] {
   let pattern: RegExp;
   try {
     pattern = new RegExp(search, "gmu");
@@ -70,12 +72,15 @@ function findMatches({ text, search, replace, limit }: Job): Match[] {
     pattern = new RegExp(search, "gm");
   }
   const matches: Match[] = [];
+  let length = 0;
   for (const match of text.matchAll(pattern)) {
     const filled = replace.replace(/\$(?:([1-9])|<(\w+)>)/g, (literal, number?: string, name?: string) => {
       if (number !== undefined) return Number(number) < match.length ? (match[Number(number)] ?? "") : literal;
       return name !== undefined && match.groups && name in match.groups ? (match.groups[name] ?? "") : literal;
     });
-    if (matches.push({ start: match.index, end: match.index + match[0].length, text: filled }) >= limit) break;
+    matches.push({ start: match.index, end: match.index + match[0].length, text: filled });
+    length += filled.length;
+    if (matches.length >= limit || length > maxLength) break;
   }
   return matches;
 }

@@ -1,5 +1,6 @@
 import { Failure } from "../../../errors.js";
 import { endingNear, type TextFile, withEnding } from "../../disk/encoding.js";
+import { MAX_EDITED_BYTES } from "../../disk/text-file.js";
 import type { CallContext } from "../../server.js";
 import { nearestText } from "./nearest.js";
 import { type Match, regexMatches } from "./regex.js";
@@ -22,13 +23,16 @@ export async function replacements(file: TextFile, request: Replacement, context
   const namesCr = search.includes("\r") || (regex && search.includes("\\r"));
   const view = namesCr ? file.text : file.text.replaceAll(file.endsLinesWithCr ? "\r" : "\r\n", "\n");
   const matches = regex
-    ? await regexMatches({ text: view, search, replace, limit: MAX_MATCHES + 1 }, context)
+    ? await regexMatches({ text: view, search, replace, limit: MAX_MATCHES + 1, maxLength: MAX_EDITED_BYTES }, context)
     : literalMatches(view, request);
   if (matches.length === 0) throw noMatch(view, request);
   const inFile = view.length === file.text.length ? (index: number) => index : indexesBeforeCrlf(file.text);
   if (matches.length > 1 && !replaceAll) throw ambiguous(file, matches, inFile);
   if (matches.length > MAX_MATCHES) {
     throw new Failure("too_large", `The search matches over ${MAX_MATCHES} times. Use a command such as sed.`);
+  }
+  if (matches.reduce((sum, { text }) => sum + text.length, 0) > MAX_EDITED_BYTES) {
+    throw new Failure("too_large", "The replacements add up to over 64 MiB. Nothing was changed.");
   }
   // Replacing the endings themselves is how a file is converted.
   const convertsEndings = namesCr && (regex || /^[\r\n]+$/.test(search));

@@ -1,5 +1,6 @@
 import { spawn } from "node:child_process";
 import { Failure } from "../../../errors.js";
+import { dismissWatchdog, summonWatchdog, unwatchGroup, watchGroup } from "../../../platform/watchdog.js";
 
 const MAX_ERROR_LENGTH = 2000;
 
@@ -21,10 +22,14 @@ export async function* ripgrep(args: readonly string[], run: Run): AsyncGenerato
     cwd,
     signal,
     stdio: ["ignore", "pipe", "pipe", ...descriptors],
-    timeout: Math.max(1, Math.ceil(deadline - performance.now())),
+    detached: process.platform !== "win32",
     windowsHide: true,
   });
   const ended = new Promise<number | null | Error>((resolve) => child.on("error", resolve).on("close", resolve));
+  const timer = setTimeout(() => child.kill(), Math.max(0, deadline - performance.now()));
+  // It starts nothing itself, so the watchdog alone is enough, and the process table need not be read.
+  summonWatchdog(child);
+  if (child.pid !== undefined) watchGroup(child.pid);
   let complaint = "";
   child.stderr?.on("data", (chunk: Buffer) => (complaint = (complaint + chunk.toString()).slice(0, MAX_ERROR_LENGTH)));
   try {
@@ -43,5 +48,8 @@ export async function* ripgrep(args: readonly string[], run: Run): AsyncGenerato
   } finally {
     child.kill();
     await ended;
+    clearTimeout(timer);
+    if (child.pid !== undefined) unwatchGroup(child.pid);
+    await dismissWatchdog(child);
   }
 }

@@ -1,6 +1,5 @@
 import { Failure } from "../../../errors.js";
 import { encodeFile, endingNear, requireEncodable, type TextFile, withEnding } from "../../disk/encoding.js";
-import { MAX_EDITED_BYTES } from "../../disk/text-file.js";
 
 /** Puts `text` in place of the characters from `start` up to `end`, which count in the file as it was read. */
 export interface Splice {
@@ -17,9 +16,6 @@ export function applySplices(file: TextFile, splices: readonly Splice[]): Buffer
 
 export function splicedText(file: TextFile, splices: readonly Splice[]): string {
   const { text: original, encoding } = file;
-  if (splices.reduce((sum, { start, end, text }) => sum + text.length - (end - start), 0) > MAX_EDITED_BYTES) {
-    throw new Failure("too_large", "The edit would add over 64 MiB to the file. Nothing was changed.");
-  }
   // An unfinished last line is given an ending while lines are edited there, and the new last line then loses its own.
   const isUnfinished = original !== "" && !original.endsWith(terminatorOf(file));
   const borrows = isUnfinished && splices.some(({ end, isLines }) => isLines && end === original.length);

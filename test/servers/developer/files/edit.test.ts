@@ -106,6 +106,13 @@ describe("replace_in_file", () => {
     expect([order, text("quick")]).toEqual([[undefined, "timeout", "invalid_arguments"], "b"]);
   });
 
+  it.each([false, true])("refuses replacements that would fill the memory (regex: %s)", async (regex) => {
+    const { call, put } = fileTools();
+    put("f", "a\r\n".repeat(100_000));
+    const input = { path: "f", search: "a", replace: "x\n".repeat(500_000), replaceAll: true, regex };
+    expect(await call("replace_in_file", input)).toMatchObject({ code: "too_large" });
+  });
+
   it("refuses text that the encoding may not hold", async () => {
     const { call, put, bytes } = fileTools();
     put("old", Buffer.from("café 1", "latin1"));
