@@ -5,6 +5,7 @@ import { dismissWatchdog, summonWatchdog, unwatchGroup, watchGroup } from "../..
 const MAX_ERROR_LENGTH = 2000;
 
 export interface Run {
+  /** The tree to walk, unless the files are named. */
   readonly cwd?: string;
   /** Open files that ripgrep gets as its descriptors 3, 4 and so on. */
   readonly descriptors?: readonly number[];
@@ -27,8 +28,8 @@ export async function* ripgrep(args: readonly string[], run: Run): AsyncGenerato
   });
   const ended = new Promise<number | null | Error>((resolve) => child.on("error", resolve).on("close", resolve));
   const timer = setTimeout(() => child.kill(), Math.max(0, deadline - performance.now()));
-  // It starts nothing itself, so the watchdog alone is enough, and the process table need not be read.
-  summonWatchdog(child);
+  // A walk of a tree can go on for long with nothing to write, and so would not notice that the gateway was killed.
+  if (cwd !== undefined) summonWatchdog(child);
   if (child.pid !== undefined) watchGroup(child.pid);
   let complaint = "";
   child.stderr?.on("data", (chunk: Buffer) => (complaint = (complaint + chunk.toString()).slice(0, MAX_ERROR_LENGTH)));

@@ -52,8 +52,7 @@ export const searchFiles = defineTool({
     if (/[\0\r\n]/.test(query))
       throw new Failure("invalid_arguments", "A query is one line. Search for one of its lines.");
     const args = [
-      "--crlf",
-      ...(regex ? [] : ["--fixed-strings"]),
+      ...(regex ? ["--crlf"] : ["--fixed-strings"]),
       ...(caseSensitive ? [] : ["--ignore-case"]),
       "--regexp",
       query,
