@@ -1,6 +1,6 @@
-import { existsSync, readdirSync } from "node:fs";
+import { type Dirent, existsSync, readdirSync } from "node:fs";
 import path from "node:path";
-import { Failure } from "../errors.js";
+import { errnoOf, Failure } from "../errors.js";
 import { hasAliasedName } from "../platform/names.js";
 import { expandHome, isInside } from "../platform/paths.js";
 import type { Confinement } from "./confinement.js";
@@ -104,7 +104,7 @@ export class PathPolicy {
 
   /** Checks all that a directory holds, where it is and where it would go. It yields each entry, so callers can pause. */
   *checkContents(directory: string, destination?: string): Generator<string> {
-    for (const entry of readdirSync(directory, { withFileTypes: true })) {
+    for (const entry of this.#entriesOf(directory)) {
       const isDirectory = entry.isDirectory();
       const here = path.join(directory, entry.name);
       const there = destination === undefined ? undefined : path.join(destination, entry.name);
@@ -144,6 +144,18 @@ export class PathPolicy {
       attemptedPath,
       allowedPaths: this.#openDirectories(use),
     });
+  }
+
+  #entriesOf(directory: string): Dirent[] {
+    try {
+      return readdirSync(directory, { withFileTypes: true });
+    } catch (error) {
+      throw this.refusal(
+        directory,
+        `cannot be listed (${errnoOf(error)}), so what it holds cannot be checked`,
+        "write",
+      );
+    }
   }
 
   #checkOpen(real: string, use: PathUse): void {

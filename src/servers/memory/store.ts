@@ -14,7 +14,8 @@ import { formatMemory, type Memory, parseMemories, separatorAfter } from "./form
 import { locked } from "./lock.js";
 
 const EXTENSION = ".txt";
-const MAX_CATEGORY_BYTES = 200;
+const MAX_NAME_BYTES = 200;
+const MAX_CATEGORY_LENGTH = 16 << 20;
 
 /** The local or the global memories, as one call may use them. */
 export class MemoryStore {
@@ -65,7 +66,11 @@ export class MemoryStore {
     requireEncodable(entry, "utf-8");
     await makeDirectory(path.dirname(real));
     await locked(real, this.#signal, async () => {
-      if (!entryAt(real)) return replaceFile(real, Buffer.from(entry), undefined);
+      const size = entryAt(real)?.size;
+      if ((size ?? 0) + entry.length > MAX_CATEGORY_LENGTH) {
+        throw new Failure("too_large", "A category holds at most 16 MiB. Remove some memories, or use another.");
+      }
+      if (size === undefined) return replaceFile(real, Buffer.from(entry), undefined);
       const file = await withFile(real, readText);
       requireEncodable(entry, file.encoding);
       const ending = file.endsLinesWithCr ? "\n" : endingNear(file, 0);
@@ -101,7 +106,7 @@ export class MemoryStore {
   }
 
   #fileOf(category: string): string {
-    if (/^\.{0,2}$|[\0-\x1f/\\*]/.test(category) || Buffer.byteLength(category) > MAX_CATEGORY_BYTES) {
+    if (/^\.{0,2}$|[\0-\x1f/\\*]/.test(category) || Buffer.byteLength(category) > MAX_NAME_BYTES) {
       throw new Failure("invalid_arguments", "A category is a plain file name, such as 'development'.");
     }
     const named = path.join(this.#directory, category + EXTENSION);

@@ -105,6 +105,18 @@ it("does not replace a file that another program changed meanwhile", async () =>
   expect([names(), text("f")]).toEqual([["f"], "theirs"]);
 });
 
+it.skipIf(process.getuid?.() === 0)("respects a read-only file, and a folder that is closed", async () => {
+  const { call, put, text, at } = fileTools();
+  put("f", "kept", 0o444);
+  put("d/closed/f", "kept");
+  fs.chmodSync(at("root/d/closed"), 0);
+  onTestFinished(() => fs.chmodSync(at("root/d/closed"), 0o700));
+  expect(await call("write_file", { path: "f", content: "" })).toMatchObject({ code: "io_error" });
+  expect(await call("delete", { path: "d", recursive: true })).toMatchObject({ code: "path_not_allowed" });
+  expect((await call("list_directory", { depth: 9 })).said).toBe("d/\nd/closed/\nf");
+  expect([(await call("search_files", { query: "kept" })).said, text("f")]).toEqual(["f\n1:kept", "kept"]);
+});
+
 it.skipIf(lacks("bubblewrap"))("leaves a file as it was on a full disk", () => {
   const { root, confinement } = fileTools();
   const script = `import fs from "node:fs";

@@ -80,7 +80,7 @@ it("gives many memories in pages", async () => {
   expect(await all({ offset: 500 })).toEqual(["note 500", "note 501"]);
 });
 
-it("refuses a category that is no plain name, and empty text", async () => {
+it("refuses a category that is no plain name, and empty or huge text", async () => {
   const { call, has } = await remembering();
   for (const category of ["", "..", "../x", "a/b", "a\\b", "a\nb", "*", "x".repeat(300)]) {
     expect(await call("remember_memory", { category, data: "x" }), category).toMatchObject({
@@ -90,6 +90,7 @@ it("refuses a category that is no plain name, and empty text", async () => {
   expect(await call("remember_memory", { data: " \n" })).toMatchObject({ code: "invalid_arguments" });
   expect(await call("remove_specific_memory", { memory_content: "" })).toMatchObject({ code: "invalid_arguments" });
   expect(has("root/.goose")).toBe(false);
+  expect(await call("remember_memory", { data: "x".repeat(17 << 20) })).toMatchObject({ code: "too_large" });
 });
 
 it("keeps global memories in the user's configuration, away from pinned and read-only sessions", async () => {

@@ -4,8 +4,9 @@ import { Failure } from "../../../errors.js";
 import { HEAD_BYTES, requireText } from "../../disk/encoding.js";
 import { bytesOf, statEntry, withFile } from "../../disk/open.js";
 import { Page, pageInput } from "../../disk/page.js";
+import { inTurn } from "../../disk/turns.js";
 import type { CallContext } from "../../server.js";
-import { defineTool } from "../../tool.js";
+import { type Answer, defineTool } from "../../tool.js";
 import { Locator, onOneLine } from "./locate.js";
 import { nameGlobs, namePattern, patternInput } from "./name-pattern.js";
 import { type Run, ripgrep } from "./ripgrep.js";
@@ -31,56 +32,62 @@ interface Candidate {
   readonly count: number;
 }
 
+const searchInput = {
+  query: z.string().min(1).max(8192),
+  path: z.string().optional(),
+  pattern: patternInput,
+  regex: z.boolean().optional(),
+  caseSensitive: z.boolean().optional(),
+  contextLines: z.int().min(0).max(50).optional(),
+  ...pageInput,
+};
+
 export const searchFiles = defineTool({
   name: "search_files",
   description:
     "Search file contents with ripgrep, line by line, in a file or below a directory. Literal and ignoring case by default. Skips binary and git-ignored files.",
   effect: "reads",
-  input: {
-    query: z.string().min(1).max(8192),
-    path: z.string().optional(),
-    pattern: patternInput,
-    regex: z.boolean().optional(),
-    caseSensitive: z.boolean().optional(),
-    contextLines: z.int().min(0).max(50).optional(),
-    ...pageInput,
-  },
-  async run(input, context: CallContext) {
-    const { query, pattern, regex = false, caseSensitive = false, contextLines = 0 } = input;
-    const locator = new Locator(context);
-    const top = locator.resolve(input.path || ".", "read");
-    if (/[\0\r\n]/.test(query))
-      throw new Failure("invalid_arguments", "A query is one line. Search for one of its lines.");
-    const args = [
-      ...(regex ? ["--crlf"] : ["--fixed-strings"]),
-      ...(caseSensitive ? [] : ["--ignore-case"]),
-      "--regexp",
-      query,
-    ];
-    const run = { signal: context.signal, deadline: performance.now() + TIMEOUT_MS };
-    const page = new Page<Match>(input);
-    const collect = (files: readonly string[]): Promise<void> => {
-      const extent = [`--context=${contextLines}`, `--max-count=${page.wanted + contextLines}`];
-      return addMatches(page, linesIn(files, [...args, ...extent], run), contextLines, locator);
-    };
-
-    if ((await statEntry(top)).isDirectory()) {
-      // All cores find the files. Only those of this page are then read for their lines, in an order that holds from page to page.
-      const isWanted = namePattern(pattern, top, caseSensitive);
-      const candidates = await filesWithMatches(top, args, pattern, run);
-      const shows = (real: string): boolean => isWanted(real) && locator.shows(real, false);
-      for await (const files of batchesFor(page, candidates, shows, context.signal)) await collect(files);
-    } else {
-      await withFile(top, async (file) => requireText(top, await bytesOf(file, 0, HEAD_BYTES)));
-      await collect([top]);
-    }
-    const hint = !regex && /[|\\^$]|\.\*/.test(query) ? " The query was taken literally; set regex if it is one." : "";
-    return {
-      text: page.text(render(page.items), `No matches.${hint}`),
-      data: { matches: page.items, ...page.position },
-    };
-  },
+  input: searchInput,
+  // One search keeps every core busy and holds many files open, so a session's searches take turns.
+  run: (input, context: CallContext) =>
+    inTurn([`search ${context.grant.owner}`], context.signal, () => search(input, context)),
 });
+
+async function search(input: z.output<z.ZodObject<typeof searchInput>>, context: CallContext): Promise<Answer> {
+  const { query, pattern, regex = false, caseSensitive = false, contextLines = 0 } = input;
+  const locator = new Locator(context);
+  const top = locator.resolve(input.path || ".", "read");
+  if (/[\0\r\n]/.test(query))
+    throw new Failure("invalid_arguments", "A query is one line. Search for one of its lines.");
+  const args = [
+    ...(regex ? ["--crlf"] : ["--fixed-strings"]),
+    ...(caseSensitive ? [] : ["--ignore-case"]),
+    "--regexp",
+    query,
+  ];
+  const run = { signal: context.signal, deadline: performance.now() + TIMEOUT_MS };
+  const page = new Page<Match>(input);
+  const collect = (files: readonly string[]): Promise<void> => {
+    const extent = [`--context=${contextLines}`, `--max-count=${page.wanted + contextLines}`];
+    return addMatches(page, linesIn(files, [...args, ...extent], run), contextLines, locator);
+  };
+
+  if ((await statEntry(top)).isDirectory()) {
+    // All cores find the files. Only those of this page are then read for their lines, in an order that holds from page to page.
+    const isWanted = namePattern(pattern, top, caseSensitive);
+    const candidates = await filesWithMatches(top, args, pattern, run);
+    const shows = (real: string): boolean => isWanted(real) && locator.shows(real, false);
+    for await (const files of batchesFor(page, candidates, shows, context.signal)) await collect(files);
+  } else {
+    await withFile(top, async (file) => requireText(top, await bytesOf(file, 0, HEAD_BYTES)));
+    await collect([top]);
+  }
+  const hint = !regex && /[|\\^$]|\.\*/.test(query) ? " The query was taken literally; set regex if it is one." : "";
+  return {
+    text: page.text(render(page.items), `No matches.${hint}`),
+    data: { matches: page.items, ...page.position },
+  };
+}
 
 async function filesWithMatches(
   top: string,

@@ -2,7 +2,7 @@ import { mkdir, readlink, rename, rmdir, symlink, unlink } from "node:fs/promise
 import path from "node:path";
 import { errnoOf } from "../../../errors.js";
 import type { PathPolicy } from "../../../policy/paths.js";
-import { ioFailure, pathFailure } from "../../disk/io-failure.js";
+import { pathFailure } from "../../disk/io-failure.js";
 import { atEntry, chunksOf, statEntry, withFile } from "../../disk/open.js";
 import { createFile, draftName } from "../../disk/write.js";
 import { type Entry, entriesOf, pacer } from "./walk.js";
@@ -15,11 +15,7 @@ export async function checkTree(
   signal: AbortSignal,
 ): Promise<void> {
   const pause = pacer(signal);
-  try {
-    for (const _entry of policy.checkContents(real, destination)) await pause();
-  } catch (error) {
-    throw ioFailure(error, real);
-  }
+  for (const _entry of policy.checkContents(real, destination)) await pause();
 }
 
 /** Removes each entry by way of its own parent, so that it follows no link, however late one appears. */
