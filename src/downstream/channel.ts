@@ -54,3 +54,13 @@ export class Unreached extends Failure {
     super("server_unavailable", message);
   }
 }
+
+/** The server wants the owner to log in, which may happen at any moment. */
+export class LoginNeeded extends Unreached {
+  constructor(
+    message: string,
+    readonly hasLoggedIn: () => Promise<boolean>,
+  ) {
+    super(message);
+  }
+}

@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { ServerConfig } from "../config/config.js";
 import { ensureTempDir, removeTempDir, tempDirFor } from "../platform/temp.js";
+import { LoginNeeded } from "./channel.js";
 import type { Instance } from "./instance.js";
 import { ListCache } from "./list-cache.js";
 import { type Listing, sameListing } from "./listing.js";
@@ -11,6 +12,7 @@ import type { Surroundings } from "./surroundings.js";
 
 const FIRST_REFILL_MS = 1000;
 const LONGEST_REFILL_MS = 300_000;
+const LOGIN_CHECK_MS = 1000;
 
 /** One configured server: its instances, and what it is known to offer. */
 export class Downstream {
@@ -32,6 +34,7 @@ export class Downstream {
   private failures = 0;
   private refillAt = 0;
   private learning: Promise<unknown> | undefined;
+  private awaitingLogin: NodeJS.Timeout | undefined;
   private closed = false;
 
   constructor(
@@ -81,9 +84,13 @@ export class Downstream {
   fill(): Downstream["filling"] {
     if (this.filling || this.closed || Date.now() < this.refillAt || this.pool.variables.length > 0)
       return this.filling;
+    clearInterval(this.awaitingLogin);
     const done = this.listInScratch().then(
       () => void (this.failures = 0),
-      () => void (this.refillAt = Date.now() + Math.min(LONGEST_REFILL_MS, FIRST_REFILL_MS * 2 ** this.failures++)),
+      (error: unknown) => {
+        if (error instanceof LoginNeeded) this.fillAfterLogin(error);
+        else this.refillAt = Date.now() + Math.min(LONGEST_REFILL_MS, FIRST_REFILL_MS * 2 ** this.failures++);
+      },
     );
     this.filling = { since: Date.now(), done: done.finally(() => (this.filling = undefined)) };
     return this.filling;
@@ -101,7 +108,18 @@ export class Downstream {
     this.closed = true;
     await this.pool.close(graceful);
     await this.filling?.done;
+    clearInterval(this.awaitingLogin);
     await Promise.all([this.scratchRemoved, this.learning, this.cache.close()]);
+  }
+
+  /** The login happens in another process, and agents should hear of the tools without asking. */
+  private fillAfterLogin({ hasLoggedIn }: LoginNeeded): void {
+    const check = (): void =>
+      void hasLoggedIn().then(
+        (has) => has && this.fill(),
+        () => {},
+      );
+    this.awaitingLogin = setInterval(check, LOGIN_CHECK_MS).unref();
   }
 
   private async loadCache(): Promise<void> {

@@ -1,5 +1,5 @@
 import { isRecord, membersAt, NO_MEMBERS, stringAt, valueAt } from "../protocol/members.js";
-import { notificationText, type Outcome, rpcErrorOf } from "../protocol/message.js";
+import { notificationText, type Outcome, RpcError, rpcErrorOf, UNSUPPORTED_VERSION } from "../protocol/message.js";
 import {
   CAPABILITIES_KEY,
   CLIENT_INFO_KEY,
@@ -19,6 +19,10 @@ import type { Peer } from "./peer.js";
 /** How long a server may ignore `server/discover` before it is sent `initialize` too. */
 const PROBE_MS = 1000;
 const REMOTE_PROBE_MS = 5000;
+
+export const DISCOVERY = {
+  _meta: { [VERSION_KEY]: MODERN_VERSION, [CAPABILITIES_KEY]: {}, [CLIENT_INFO_KEY]: IDENTITY },
+};
 
 export interface Opening {
   /** The era to try first. */
@@ -49,13 +53,20 @@ function chosen(first: Hello | Rejected, second?: Hello | Rejected): Hello {
 }
 
 async function discover(peer: Peer): Promise<Hello | Rejected> {
-  const _meta = { [VERSION_KEY]: MODERN_VERSION, [CAPABILITIES_KEY]: {}, [CLIENT_INFO_KEY]: IDENTITY };
-  const answer = await open(peer, "server/discover", { _meta });
+  let answer = await open(peer, "server/discover", DISCOVERY);
+  // Behind a load balancer, one node may refuse a version that the server as a whole says it supports.
+  if (answer instanceof Rejected && invitesOurVersion(answer.cause))
+    answer = await open(peer, "server/discover", DISCOVERY);
   if (answer instanceof Rejected) return answer;
   const versions = valueAt(answer.members, "supportedVersions");
   if (!Array.isArray(versions) || !versions.includes(MODERN_VERSION))
     return new Rejected(`does not speak MCP ${MODERN_VERSION}`);
   return helloOf(answer, "modern", MODERN_VERSION, valueAt(membersAt(answer.members, "_meta"), SERVER_INFO_KEY));
+}
+
+function invitesOurVersion(error: unknown): boolean {
+  if (!(error instanceof RpcError) || error.code !== UNSUPPORTED_VERSION || !isRecord(error.data)) return false;
+  return Array.isArray(error.data.supported) && error.data.supported.includes(MODERN_VERSION);
 }
 
 async function initialize(peer: Peer, offersRoots: boolean): Promise<Hello | Rejected> {
@@ -75,7 +86,7 @@ async function initialize(peer: Peer, offersRoots: boolean): Promise<Hello | Rej
 }
 
 async function open(peer: Peer, method: string, params: object): Promise<Outcome | Rejected> {
-  const refused = (error: Error): Rejected => new Rejected(`refused ${method} (${error.message})`);
+  const refused = (error: Error): Rejected => new Rejected(`refused ${method} (${error.message})`, { cause: error });
   try {
     const paramsText = (): string => JSON.stringify(params);
     const answer = await peer.request({

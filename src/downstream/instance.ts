@@ -4,7 +4,7 @@ import { Failure, messageOf } from "../errors.js";
 import type { Outcome } from "../protocol/message.js";
 import type { ListKind } from "../protocol/versions.js";
 import { coalesced, delayOf } from "../time.js";
-import { SessionLost } from "./channel.js";
+import { LoginNeeded, SessionLost } from "./channel.js";
 import type { Launcher } from "./launch.js";
 import type { Caller, Link, LinkEvents, Outgoing } from "./link.js";
 import { type Listing, type Resources, readListing, readResources } from "./listing.js";
@@ -164,7 +164,10 @@ export class Instance {
       this.setback = {
         failure,
         count,
-        retryAt: Date.now() + Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** (count - 1)),
+        retryAt:
+          failure instanceof LoginNeeded
+            ? 0
+            : Date.now() + Math.min(LONGEST_RETRY_MS, FIRST_RETRY_MS * 2 ** (count - 1)),
       };
       if (!this.lifetime.reason) keeper.failed(failure.message);
       throw failure;

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
 import { errnoOf, messageOf } from "../../errors.js";
+import { VERSION } from "../../version.js";
 
 export type Reply = Dispatcher.ResponseData;
 
@@ -30,6 +31,7 @@ export class Network {
     for (let url = first, redirects = 0; ; redirects++) {
       const reply = await this.dispatcherFor(url).request({
         ...request,
+        headers: { "user-agent": `workgate/${VERSION}`, ...request.headers },
         origin: url.origin,
         path: url.pathname + url.search,
         idempotent: false,

@@ -1,14 +1,12 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Frame } from "../../protocol/framing.js";
-import { encodeHeader, NAMED_BY } from "../../protocol/headers.js";
-import { stringAt } from "../../protocol/members.js";
-import { faultOfMarks, paramHeaders } from "../../protocol/param-headers.js";
-import { MODERN_VERSION } from "../../protocol/versions.js";
+import { faultOfMarks } from "../../protocol/param-headers.js";
 import { delayOf, within } from "../../time.js";
 import { Rejected, type SentRequest } from "../channel.js";
 import { type Bookmark, readBody, readEvents } from "./bodies.js";
 import { HttpChannel } from "./http-channel.js";
 import { discard, headerOf, isEventStream, type Reply } from "./network.js";
+import { modernHeaders, POST_HEADERS } from "./request-headers.js";
 
 /** How long the first request waits for the GET stream, on which some servers put their questions about it. */
 const LISTENING_MS = 500;
@@ -32,11 +30,7 @@ export class StreamableChannel extends HttpChannel {
   }
 
   protected post(body: string, signal: AbortSignal, request?: SentRequest): Promise<Reply> {
-    const headers = {
-      "content-type": "application/json",
-      accept: "application/json, text/event-stream",
-      ...(request?.modern ? modernHeaders(request) : this.legacyHeaders()),
-    };
+    const headers = request?.modern ? modernHeaders(request) : { ...POST_HEADERS, ...this.legacyHeaders() };
     return this.endpoint.send({ method: "POST", headers, body, signal });
   }
 
@@ -136,17 +130,6 @@ export class StreamableChannel extends HttpChannel {
       ...(this.version !== undefined && { "mcp-protocol-version": this.version }),
     };
   }
-}
-
-function modernHeaders({ method, params, definition }: SentRequest): Record<string, string> {
-  const nameKey = NAMED_BY.get(method);
-  const name = nameKey === undefined ? undefined : stringAt(params, nameKey);
-  return {
-    "mcp-protocol-version": MODERN_VERSION,
-    "mcp-method": method,
-    ...(name !== undefined && { "mcp-name": encodeHeader(name) }),
-    ...(definition !== undefined && paramHeaders(definition, params)),
-  };
 }
 
 /** As long as the server asked for, and longer after each failure. */
