@@ -1,11 +1,9 @@
 import { type Argument, mayBe, mayBeOption } from "./argument.js";
 import { computed, optionParser } from "./options.js";
-import { type Effects, type Interpreter, Unreadable } from "./reading.js";
+import { type Effects, type Interpreter, UNKNOWN, Unreadable } from "./reading.js";
 import { checkShellFlag, runScript } from "./shells.js";
 
 const ASSIGNMENT = /^([A-Za-z_]\w*)(?:\[(.*)\])?(?:\+?=|$)/s;
-/** Stands for a value that could be anything. */
-const UNKNOWN = "$@";
 const REBINDS = "it makes a name stand for something else";
 
 /** Reads `name`, `name[index]` or either with `=value`, as a builtin does. */
@@ -26,7 +24,7 @@ function declares(exporting: boolean): Interpreter {
   return (args, effects) => {
     if (hasFlag(args, /^-[fFp]+$/) && !args.some(({ text }) => /[=$`]/.test(text))) return;
     if (!exporting && hasFlag(args, /n/)) throw new Unreadable(REBINDS);
-    const evaluating = hasFlag(args, /[iaA]/);
+    const evaluating = !exporting || hasFlag(args, /[aA]/);
     if (hasFlag(args, /i/)) effects.evaluates(UNKNOWN);
     for (const word of args) {
       // Bash reads a quoted `(…)` once more, as the elements of an array.

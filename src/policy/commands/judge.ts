@@ -23,6 +23,9 @@ export async function judgeLines(
   } catch (error) {
     if (error instanceof Failure) return { verdict: "deny", failure: error };
     if (!(error instanceof TooComplex)) throw error;
-    return refusal(lines.join("\n"), "it is nested too deeply to be checked. Split it into simpler commands");
+    return refusal(
+      lines.join("\n"),
+      "it is nested too deeply, or too long, to be checked. Split it into simpler commands",
+    );
   }
 }

@@ -9,19 +9,21 @@ export interface Options {
 
 interface Option {
   readonly name: string;
-  readonly value: "none" | "required" | "attached";
+  readonly value: "none" | "required" | "number" | "attached";
 }
+
+const MARKS: Record<string, Option["value"]> = { "=": "required", "#": "number", "?": "attached" };
 
 /**
  * Makes a parser in the manner of getopt, from a list such as `v n|adjustment= e|eof?`: `=` marks an option that takes a
- * value, and `?` one that takes it only in the same word. An unlisted option is unreadable, since the word after it may
- * be either its value or the command. Options end at the first operand, unless they may stand `anywhere`.
+ * value, `#` a number, and `?` a value only in the same word. An unlisted option is unreadable, since the word after it
+ * may be either its value or the command. Options end at the first operand, unless they may stand `anywhere`.
  */
 export function optionParser(list: string, anywhere = false): (args: readonly Argument[]) => Options {
   const known = new Map<string, Option>();
   for (const entry of list.split(/\s+/).filter(Boolean)) {
-    const spellings = entry.replace(/[=?]$/, "").split("|");
-    const value = entry.endsWith("=") ? "required" : entry.endsWith("?") ? "attached" : "none";
+    const spellings = entry.replace(/[=#?]$/, "").split("|");
+    const value = MARKS[entry.slice(-1)] ?? "none";
     for (const spelling of spellings) known.set(spelling, { name: spellings[0] ?? spelling, value });
   }
   for (const name of ["help", "version"]) known.set(name, { name, value: "none" });
@@ -35,7 +37,7 @@ export function optionParser(list: string, anywhere = false): (args: readonly Ar
       if (!option) throw new Unreadable(`it is not known whether ${word.text} takes a value`);
       if (option.value === "none") given.set(option.name, undefined);
       else if (valueAt !== undefined) given.set(option.name, tailOf(word, valueAt));
-      else given.set(option.name, option.value === "required" ? single(args[next++]) : undefined);
+      else given.set(option.name, option.value === "attached" ? undefined : single(args[next++]));
       return option;
     };
     for (let word = args[next]; word; word = args[next]) {
@@ -49,7 +51,16 @@ export function optionParser(list: string, anywhere = false): (args: readonly Ar
       if (word.literal === "--") break;
       const { prefix, literal } = word;
       const equals = prefix.indexOf("=");
-      if (word.many || (literal === undefined && !(prefix.startsWith("--") && equals > 0))) throw computed(word);
+      if (literal === undefined) {
+        // Were the value in `-P"$n"` empty, the next word would take its place, and fail unless it is a number.
+        const counted = known.get(prefix.slice(1))?.value === "number" && /^\D+$/.test(args[next]?.literal ?? "");
+        single(word);
+        if (!counted && !(prefix.startsWith("--") && equals > 0)) throw computed(word);
+        if (counted) {
+          take(prefix.slice(1), word, prefix.length);
+          continue;
+        }
+      }
       if (prefix.startsWith("--")) {
         take(prefix.slice(2, equals < 0 ? undefined : equals), word, equals < 0 ? undefined : equals + 1);
         continue;

@@ -1,8 +1,9 @@
 import { matchesGlob } from "../glob.js";
 import { type Argument, baseName } from "./argument.js";
+import type { Invocation } from "./reading.js";
 
 /** `maybe` when the answer depends on a word that is computed. */
-export type Match = "yes" | "maybe" | "no";
+type Match = "yes" | "maybe" | "no";
 
 /** Options before a subcommand that are known to take a value. All of git's are here. */
 const TAKES_VALUE: ReadonlyMap<string, RegExp> = new Map([
@@ -24,8 +25,7 @@ export function isOption(word: string): boolean {
 }
 
 /** For `allow`: the command begins with the rule's words, as typed. */
-export function beginsWith(rule: string, words: readonly Argument[]): boolean {
-  const globs = wordsOf(rule);
+export function beginsWith(globs: readonly string[], words: readonly Argument[]): boolean {
   return (
     globs.length > 0 &&
     globs.every((glob, at) => {
@@ -37,28 +37,32 @@ export function beginsWith(rule: string, words: readonly Argument[]): boolean {
   );
 }
 
-export function namesProgram(glob: string, program: string): boolean {
-  const name = baseName(glob);
+/** Tests a program as typed, and its base name, against the first word of a rule. */
+export function programMatcher(glob: string): (typed: string, name: string) => boolean {
+  const wanted = baseName(glob);
   // The base name of `scripts/*` would match every program.
-  if (!glob.includes("/") || !/[*?]/.test(name)) return matchesGlob(name, baseName(program));
+  if (!glob.includes("/") || !/[*?]/.test(wanted)) return (_typed, name) => matchesGlob(wanted, name);
   const tidy = (text: string): string => text.toLowerCase().replace(/^(?:\.\/)+/, "");
-  return matchesGlob(tidy(glob), tidy(program));
+  return (typed) => matchesGlob(tidy(glob), tidy(typed));
 }
 
 /** For `deny` and `ask`: the program by base name, the rule's operands across options, and its options anywhere. */
-export function resembles(rule: string, words: readonly Argument[]): Match {
-  const [program, ...globs] = wordsOf(rule);
-  const typed = words[0]?.literal;
-  if (program === undefined || typed === undefined || !namesProgram(program, typed)) return "no";
-  const args = words.slice(1);
+export function matcherOf(rule: string): (invocation: Invocation) => Match {
+  const [first = "", ...globs] = wordsOf(rule);
+  const namesProgram = programMatcher(first);
   const options = globs.filter(isOption);
   const operands = globs.filter((glob) => !isOption(glob));
   // In `python -m pip`, the word after the option is the rule's own.
   const valued = globs.filter((glob, at) => isOption(glob) && !isOption(globs[at + 1] ?? "--"));
-  const matches = (guess: boolean): boolean =>
-    hasOperands(operands, args, { program: baseName(typed), valued, guess }) &&
-    options.every((option) => hasOption(option, args) || (guess && mayHaveOption(option, args, operands.length)));
-  return matches(false) ? "yes" : matches(true) ? "maybe" : "no";
+  return ({ words, program }) => {
+    const typed = words[0]?.literal;
+    if (!typed || !namesProgram(typed, program)) return "no";
+    const args = words.slice(1);
+    const matches = (guess: boolean): boolean =>
+      hasOperands(operands, args, { program, valued, guess }) &&
+      options.every((option) => hasOption(option, args) || (guess && mayHaveOption(option, args, operands.length)));
+    return matches(false) ? "yes" : matches(true) ? "maybe" : "no";
+  };
 }
 
 /** Whether an option takes a value is seldom known, so both readings are followed at once. */
@@ -85,11 +89,12 @@ function hasOperands(
       if (expects !== "operand") add(count, "operand");
       if (expects === "value") continue;
       if (fits(glob.toLowerCase(), word, guess)) add(count + 1, "operand");
-      if (isOption(word.prefix) || (guess && word.literal === undefined && /^[-+]?$/.test(word.prefix))) {
+      if (/^[-+]/.test(word.prefix) || (guess && word.literal === undefined && word.prefix === "")) {
         if (valued.includes(word.prefix)) add(count, "operand");
         else add(count, count === 0 ? afterOption(program, word) : "either");
       }
     }
+    if (next.size === 0) return false;
     states = next;
   }
   return [...states.values()].some(([count]) => count === globs.length);

@@ -3,8 +3,15 @@ import { basename } from "node:path";
 import { type Argument, baseName, textOf } from "./argument.js";
 import { BUILTINS } from "./builtins.js";
 import { type Directory, moveTo } from "./directory.js";
-import { computed } from "./options.js";
-import { type Dialect, type Effects, type Interpreter, type Reading, TooComplex, Unreadable } from "./reading.js";
+import {
+  type Dialect,
+  type Effects,
+  type Interpreter,
+  type Invocation,
+  type Reading,
+  TooComplex,
+  Unreadable,
+} from "./reading.js";
 import { SHELLS } from "./shells.js";
 import { UTILITIES } from "./utilities.js";
 import type { Variables } from "./variables.js";
@@ -49,12 +56,12 @@ export class Programs {
     if (program === undefined) return;
     this.words += words.length;
     if (this.words > MOST_WORDS) throw new TooComplex();
-    const invocation = { words, directory: shell.directory, incidental: false };
+    const invocation = invocationOf(words, shell, false);
     this.reading.invocations.push(invocation);
     try {
-      if (program.literal === undefined) throw computed(program);
+      if (program.literal === undefined) throw new Unreadable("its name is computed. Write the name out");
       this.changeDirectory(program.literal, args, shell);
-      const interpret = INTERPRETERS.get(baseName(program.literal));
+      const interpret = INTERPRETERS.get(invocation.program);
       if (!interpret) return;
       const seen = { runs: false, acts: Object.hasOwn(BUILTINS, program.literal) };
       interpret(args, this.effectsOf(words, shell, input, seen));
@@ -99,7 +106,7 @@ export class Programs {
       },
       runsFile: (script) => {
         seen.acts = true;
-        this.reading.invocations.push({ words: script, directory: shell.directory, incidental: true });
+        this.reading.invocations.push(invocationOf(script, shell, true));
       },
       assigns: (name, value) => this.variables.assign(name, value),
       evaluates: (text) => this.variables.evaluate(text, textOf(words)),
@@ -123,6 +130,10 @@ export class Programs {
     const path = named === "-" ? directory.before?.path : named;
     shell.directory = moveTo(directory, path, path !== undefined && this.mentioned.has(folderName(path)));
   }
+}
+
+function invocationOf(words: readonly Argument[], { directory }: Shell, incidental: boolean): Invocation {
+  return { words, program: baseName(words[0]?.literal ?? ""), directory, incidental };
 }
 
 /** The folder that `mkdir` or `git clone` would make from an argument. */

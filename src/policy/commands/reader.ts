@@ -1,8 +1,10 @@
 import { forEachChild, parse } from "unbash";
 import type * as Bash from "unbash";
-import { type Argument, argumentOf, computedArgument, literalArgument } from "./argument.js";
+import { argumentOf } from "./argument.js";
+import { refuseRunaway, withinBounds } from "./effort.js";
 import { Programs, type Shell, subshell } from "./programs.js";
-import { type Reading, TooComplex } from "./reading.js";
+import { type Reading, TooComplex, UNKNOWN } from "./reading.js";
+import { ambiguityOf, commandArgumentOf, differsInSh, inputOf } from "./syntax.js";
 import { Variables } from "./variables.js";
 
 export interface ReadOptions {
@@ -14,6 +16,7 @@ export interface ReadOptions {
 }
 
 const DEEPEST_SYNTAX = 400;
+const SUBSHELLS = new Set(["CommandExpansion", "ProcessSubstitution", "ArithmeticCommandExpansion", "Subshell"]);
 const COMPARES_NUMBERS = /^-(?:eq|ne|lt|le|gt|ge)$/;
 
 /** Reads lines that one shell runs in turn. It throws `TooComplex` for what it cannot finish. */
@@ -35,12 +38,9 @@ class Reader {
 
   read(lines: readonly string[]): Reading {
     const shell: Shell = { dialect: "bash", depth: 0, directory: { path: this.options.cwd } };
-    try {
+    withinBounds(lines.join("\n"), () => {
       for (const line of lines) this.readCode(line, shell);
-    } catch (error) {
-      // The parser recurses, and some nesting overflows its stack before it reaches a limit.
-      throw error instanceof RangeError ? new TooComplex() : error;
-    }
+    });
     this.variables.conclude();
     return this.reading;
   }
@@ -49,6 +49,7 @@ class Reader {
     const outer = this.source;
     this.source = code;
     if (code.includes("\0")) this.refuse(code, "it holds a NUL character");
+    refuseRunaway(code);
     this.visit(parse(code), shell);
     this.source = outer;
   }
@@ -62,6 +63,7 @@ class Reader {
     if (shell.dialect === "sh" && differsInSh(node)) {
       this.refuse(this.source, "sh may read this syntax differently from bash. Use bash -c");
     }
+    this.reading.unreadable ??= ambiguityOf(node);
     this.note(node, shell);
     if (node.type === "Redirected") {
       for (const child of [...node.redirects, node.command]) this.visit(child, shell);
@@ -81,8 +83,9 @@ class Reader {
     const { variables } = this;
     switch (node.type) {
       case "Script": {
-        const [error] = node.errors ?? [];
-        if (error && /nesting/i.test(error.message)) throw new TooComplex();
+        const { errors = [] } = node;
+        if (errors.some(({ message }) => message.includes("nesting"))) throw new TooComplex();
+        const [error] = errors;
         if (error) this.refuse(this.source, `it has a syntax error (${error.message})`);
         return;
       }
@@ -145,7 +148,7 @@ class Reader {
   private noteParameter({ text, parameter, prefix, index, operation }: Bash.ParameterExpansionPart): void {
     const listsAll = index?.text === "@" || index?.text === "*" || operation?.type === "Names";
     if (index && !listsAll) this.variables.evaluate(index.text, text);
-    if (prefix === "!" && (!listsAll || (index && operation))) this.variables.evaluate("$@", text);
+    if (prefix === "!" && (!listsAll || (index && operation))) this.variables.evaluate(UNKNOWN, text);
     if (operation?.type === "Slice") {
       for (const word of [operation.offset, operation.length]) this.variables.evaluate(word?.text ?? "", text);
     } else if (operation?.type === "Default" && operation.operator.endsWith("=")) {
@@ -158,6 +161,8 @@ class Reader {
 
   private noteRedirect({ operator, target }: Bash.Redirect, { directory }: Shell): void {
     const path = target && argumentOf(target).path;
+    // Bash expands the word after `>&` a second time when it is not a number.
+    if (operator === ">&" && target && !/^[\w./-]+$/.test(path ?? "")) this.variables.evaluate(UNKNOWN, target.text);
     if (!path || operator === "<&" || (operator === ">&" && /^\d*-?$/.test(path))) return;
     this.reading.redirections.push({ path, directory, access: operator === "<" ? "read" : "write" });
   }
@@ -165,40 +170,7 @@ class Reader {
 
 /** The shell in which a node's children run. A `cd` in a copy is forgotten with it. */
 function shellFor(node: Bash.SyntaxNode, shell: Shell): Shell {
-  if (/^(?:CommandExpansion|ProcessSubstitution|ArithmeticCommandExpansion|Subshell)$/.test(node.type)) {
-    return subshell(shell);
-  }
+  if (SUBSHELLS.has(node.type)) return subshell(shell);
   const apart = node.type === "Function" || node.type === "Coproc" || (node.type === "Statement" && node.background);
   return apart ? { ...shell } : shell;
-}
-
-/** Syntax in which a POSIX shell, such as dash, would find other commands than bash does. */
-function differsInSh(node: Bash.SyntaxNode): boolean {
-  if (node.type === "Command") {
-    const both = node.redirects.find(({ operator }) => operator.startsWith("&"));
-    return both !== undefined && node.args.some(({ pos }) => pos > both.pos);
-  }
-  if (node.type === "AnsiCQuoted") return node.text.includes("\\'");
-  if (node.type === "ArithmeticExpansion") return node.text.startsWith("$[");
-  return node.type === "ArithmeticCommand" || node.type === "TestCommand";
-}
-
-function commandArgumentOf(node: Bash.CommandArgument): Argument {
-  if (node.type === "Word") return argumentOf(node);
-  const value = node.value.type === "Word" && !node.append ? argumentOf(node.value) : undefined;
-  const prefix = `${node.name}=${value?.prefix ?? ""}`;
-  if (value?.literal !== undefined) return { ...literalArgument(prefix, node.text), path: undefined };
-  return computedArgument(node.text, { prefix });
-}
-
-/** The text that a here-document or here-string gives a command as its standard input. */
-function inputOf({ redirects }: Bash.Command): Argument | undefined {
-  const last = redirects.findLast(({ operator, descriptor }) =>
-    descriptor ? descriptor.type === "FileDescriptor" && descriptor.value === 0 : operator.startsWith("<"),
-  );
-  if (last?.type === "HereString") return last.target && argumentOf(last.target);
-  if (last?.type !== "HereDoc") return undefined;
-  const { text } = last.body;
-  if (!last.delimiter?.quoted && /[$`\\]/.test(text)) return computedArgument(text);
-  return literalArgument(last.operator === "<<-" ? text.replace(/^\t+/gm, "") : text);
 }

@@ -3,9 +3,11 @@ import type { Directory } from "./directory.js";
 
 export interface Invocation {
   readonly words: readonly Argument[];
+  /** The base name of the first word, or nothing if that is computed. */
+  readonly program: string;
   readonly directory: Directory;
   /** An `allow` list need not name it: it only runs another command, or is the script of one. */
-  readonly incidental: boolean;
+  incidental: boolean;
 }
 
 export interface Redirection {
@@ -52,6 +54,9 @@ export interface Effects {
 
 /** Reads the arguments of one program. It throws `Unreadable` where they hide what it runs. */
 export type Interpreter = (args: readonly Argument[], effects: Effects) => void;
+
+/** For `evaluates`: text that could be anything. */
+export const UNKNOWN = "$@";
 
 export class Unreadable extends Error {}
 

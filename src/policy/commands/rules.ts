@@ -3,7 +3,7 @@ import { printable } from "../../telemetry/printable.js";
 import { ALLOW, type Decision } from "../decision.js";
 import { hasRules, type Rules } from "../policy.js";
 import { textOf } from "./argument.js";
-import { beginsWith, type Match, resembles } from "./patterns.js";
+import { beginsWith, matcherOf, wordsOf } from "./patterns.js";
 import type { Reading } from "./reading.js";
 
 const LONGEST_QUOTE = 200;
@@ -11,18 +11,19 @@ const LONGEST_QUOTE = 200;
 /** Holds what a line would run to the command rules. Deny beats ask, and ask beats allow. */
 export function applyRules({ invocations, unreadable, unlisted }: Reading, rules: Rules): Decision {
   if (!hasRules(rules)) return ALLOW;
-  const matching = (list: readonly string[], match: Match): { command: string; rule: string } | undefined => {
-    for (const { words } of invocations) {
-      const rule = list.find((candidate) => resembles(candidate, words) === match);
-      if (rule !== undefined) return { command: textOf(words), rule };
-    }
-    return undefined;
-  };
+  const matching = (list: readonly string[]): { rule: string; command: string; certain: boolean }[] =>
+    list.flatMap((rule) => {
+      const match = matcherOf(rule);
+      const certain = invocations.find((invocation) => match(invocation) === "yes");
+      const found = certain ?? invocations.find((invocation) => match(invocation) === "maybe");
+      return found ? [{ rule, command: textOf(found.words), certain: certain !== undefined }] : [];
+    });
 
-  const denied = matching(rules.deny, "yes");
+  const denials = matching(rules.deny);
+  const denied = denials.find(({ certain }) => certain);
   if (denied) return refusal(denied.command, `it matches '${denied.rule}' in commands.deny`, denied.rule);
   if (unreadable) return refusal(unreadable.text, `command rules cannot tell what it runs, as ${unreadable.reason}`);
-  const doubted = matching(rules.deny, "maybe");
+  const [doubted] = denials;
   if (doubted) {
     const reason = `its computed arguments could match '${doubted.rule}' in commands.deny. Write them out`;
     return refusal(doubted.command, reason, doubted.rule);
@@ -31,9 +32,10 @@ export function applyRules({ invocations, unreadable, unlisted }: Reading, rules
     return refusal(unlisted.text, `commands.allow is in force, and ${unlisted.reason}`);
   }
   for (const list of rules.allow) {
+    const allowed = list.map(wordsOf);
     // `ask` opens nothing that `allow` leaves out, or a profile could widen its policy with it.
     const stray = invocations.find(
-      ({ words, incidental }) => !incidental && !list.some((rule) => beginsWith(rule, words)),
+      ({ words, incidental }) => !incidental && !allowed.some((globs) => beginsWith(globs, words)),
     );
     if (stray)
       return refusal(
@@ -41,7 +43,7 @@ export function applyRules({ invocations, unreadable, unlisted }: Reading, rules
         `it matches nothing in commands.allow (${quoted(list.join(", ")) || "empty"})`,
       );
   }
-  const asked = rules.ask.filter((rule) => invocations.some(({ words }) => resembles(rule, words) !== "no"));
+  const asked = matching(rules.ask).map(({ rule }) => rule);
   return asked.length > 0 ? { verdict: "ask", rule: [...new Set(asked)].join(", ") } : ALLOW;
 }
 

@@ -2,8 +2,9 @@ import path from "node:path";
 import { matchesGlob } from "../glob.js";
 import type { Argument } from "./argument.js";
 import { locate } from "./directory.js";
-import { isOption, namesProgram, wordsOf } from "./patterns.js";
+import { isOption, programMatcher, wordsOf } from "./patterns.js";
 import { readLines } from "./reader.js";
+import type { Invocation } from "./reading.js";
 
 export interface Target {
   readonly name: string;
@@ -15,19 +16,19 @@ export interface Target {
  * since a word after an option may be that option's value.
  */
 export function scaffoldsIn(line: string, cwd: string | undefined, commands: readonly string[]): Target[][] {
-  return readLines([line], { cwd }).invocations.flatMap(({ words, directory }) => {
-    const operands = commands.map((command) => furtherOperands(command, words)).find((found) => found.length > 0);
+  return readLines([line], { cwd }).invocations.flatMap((invocation) => {
+    const operands = commands.map((command) => furtherOperands(command, invocation)).find((found) => found.length > 0);
     const targets = (operands ?? []).flatMap(({ path: operand }) => {
-      const place = operand ? locate(directory, operand) : undefined;
+      const place = operand ? locate(invocation.directory, operand) : undefined;
       return operand && place ? [{ name: nameOf(operand, place), path: path.resolve(place) }] : [];
     });
     return targets.length > 0 ? [targets] : [];
   });
 }
 
-function furtherOperands(command: string, [program, ...args]: readonly Argument[]): Argument[] {
-  const [glob, ...rest] = wordsOf(command);
-  if (glob === undefined || program?.literal === undefined || !namesProgram(glob, program.literal)) return [];
+function furtherOperands(command: string, { words: [typed, ...args], program }: Invocation): Argument[] {
+  const [glob = "", ...rest] = wordsOf(command);
+  if (!typed?.literal || !programMatcher(glob)(typed.literal, program)) return [];
   const operands: Argument[] = [];
   let mayBeValue = false;
   for (const word of args) {

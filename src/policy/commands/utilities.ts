@@ -7,7 +7,7 @@ const FIND_RUNS = ["-exec", "-execdir", "-ok", "-okdir"];
 const FIND_WRITES = ["-delete", "-fprint", "-fprint0", "-fprintf", "-fls"];
 
 const xargsOptions = optionParser(`0|null r|no-run-if-empty t|verbose p|interactive x|exit o|open-tty show-limits
-  a|arg-file= d|delimiter= E= e|eof? I= i|replace? J= L= l|max-lines? n|max-args= P|max-procs= s|max-chars= R= S=`);
+  a|arg-file= d|delimiter= E= e|eof? I= i|replace? J= L= l|max-lines? n|max-args# P|max-procs# s|max-chars= R= S=`);
 
 const xargs: Interpreter = (args, effects) => {
   const { given, operands } = xargsOptions(args);

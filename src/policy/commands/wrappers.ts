@@ -76,7 +76,7 @@ const env: Interpreter = (args, effects) => {
 };
 
 const timeout = wrapper({ options: "f|foreground p|preserve-status v|verbose k|kill-after= s|signal=", operands: 1 });
-const nice = wrapper({ options: "n|adjustment= 0 1 2 3 4 5 6 7 8 9" });
+const nice = wrapper({ options: "n|adjustment# 0 1 2 3 4 5 6 7 8 9" });
 const flockOptions = optionParser(`s|shared x|e|exclusive u|unlock n|nonblock|nb o|close F|no-fork verbose
   w|wait|timeout= E|conflict-exit-code=`);
 const watchOptions = optionParser(`b|beep c|color C|no-color d|differences? e|errexit g|chgexit p|precise t|no-title

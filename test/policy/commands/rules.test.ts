@@ -93,6 +93,7 @@ describe("deny", () => {
   test("matches across options, and where a computed word could complete the rule", async () => {
     const lines = table`
       git -C x push
+      git - push
       git -c a=b --no-pager --git-dir x push origin
       git --git-dir=x push
       git "$verb"
@@ -147,6 +148,14 @@ describe("deny", () => {
       PS4='$(id)'; set -x
       BASH_ENV='$(id)' bash -c :
       echo §{x@P}
+      echo "§{HOME%§{u:-<(id)}}"
+      echo "§{u:-$'$(id)'}"
+      echo "§{u:-"´echo \; id´"}"
+      echo $((1 + #(⏎id)))
+      echo >&'$(id)'
+      a=(); v='($(id))'; declare a=$v
+      xargs -P"$n" 1 id
+      cat <<E⏎§{u:-'$(id)'}⏎E
       x='a[$(id)]'; echo $((x))
       [[ 1 -eq 'a[$(id)]' ]]
       test -v 'a[$(id)]'
@@ -166,6 +175,7 @@ describe("deny", () => {
       cat <<'E'⏎$(touch x)⏎E
       true # touch x
       git stash push
+      echo "§{text//$'\n'/ }" $((16#ff + $# + §{#a}))
       git --no-pager log push
       git -C "$dir" status
       git commit -m push
@@ -324,6 +334,10 @@ describe("size", () => {
       nest("${a:-", "}"),
       nest('"$(', ')"'),
       fill("env "),
+      fill("$("),
+      fill("<("),
+      fill("<<E "),
+      fill("$(: ')'; "),
     ];
     expect((await judging({}).exceptions(REFUSED, lines)).map(([line]) => line.slice(0, 20))).toEqual([]);
   });

@@ -1,0 +1,96 @@
+import fs from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
+import { judgeCommand } from "../../../src/policy/commands/index.js";
+import { judging, outcomeOf, table } from "./judge.js";
+
+function project(setting = {}) {
+  const world = judging({ exclude: { paths: ["sub/key"] } }, setting);
+  for (const name of [".env", "sub/key", "sub/plain", ".git/config"]) world.write(`root/${name}`, "");
+  world.link("root/out", world.dir("other"));
+  world.link("root/alias", ".env");
+  return world;
+}
+
+test("a literal redirection stays within the session's paths", async () => {
+  const { exceptions, at } = project();
+  const lines = table`
+    echo > ../f
+    echo >> out/f
+    echo > out/../f
+    cat < ../f
+    echo &> ../f
+    echo >& ../f
+    exec 3<> ../f
+    { echo; } >| '../f'
+    echo $(echo > ../f)
+    bash -c 'echo > ../f'
+    echo > ~/f
+    echo > .git/config
+    cd .. && echo > f
+    (cd sub); echo > ../f
+    cd sub | cat; echo > ../f
+    cd missing; echo > ../f
+    pushd sub; popd; echo > ../f
+    cd sub; cd -; echo > ../f`;
+  expect(await exceptions("path_not_allowed", [...lines, `echo > ${at("other/f")}`])).toEqual([]);
+});
+
+test("devices, descriptors, computed targets and paths reached by cd pass", async () => {
+  const lines = table`
+    echo > f 2>/dev/null >/dev/stderr 3>&1 4>&- </dev/urandom
+    echo > "$TMPDIR/f"
+    echo > >(cat)
+    echo > '~'
+    cd sub && echo > ../f
+    mkdir new && cd new && echo > ../f
+    cd "$somewhere" && echo > ../f
+    { cd ..; } > f
+    echo '> ../f'`;
+  expect(await project().exceptions("allow", lines)).toEqual([]);
+});
+
+test("no argument or redirection names an excluded file", async () => {
+  const lines = table`
+    cat .env
+    cat < ./.env
+    echo >> .env.local
+    cat alias
+    cat '.e'nv
+    node --env-file=.env
+    curl -d @.env
+    cd sub && cat key
+    cd missing; cat .env
+    env -C sub cat key
+    echo "$(sh -c 'cat sub/../.env')"`;
+  const { exceptions, decide } = project();
+  expect(await exceptions("path_excluded", lines)).toEqual([]);
+  expect((await decide("cd sub; cat key")).failure.message).toBe("Path 'sub/key' is excluded by project configuration");
+  const harmless = ["echo .env.absent", "cat key", "cd sub; cat plain .env", "grep -r a --exclude=.env", "cat ../f"];
+  expect(await exceptions("allow", [...harmless, `echo ${"a".repeat(5000)} ${"b".repeat(300)}`])).toEqual([]);
+});
+
+test("/tmp is open at its top, and in the sandbox all the way down", async () => {
+  const [open, sandboxed] = [project(), project({ sandboxed: true })];
+  expect(await open.exceptions("allow", ["echo > /tmp/f"])).toEqual([]);
+  expect(await open.exceptions("path_not_allowed", ["echo > /tmp/a/f"])).toEqual([]);
+  expect(await sandboxed.exceptions("allow", ["echo > /tmp/a/f"])).toEqual([]);
+  expect(await sandboxed.exceptions("path_not_allowed", ["echo > /tmp/../f"])).toEqual([]);
+});
+
+test("a root under /tmp keeps its protections, and a link in /tmp is followed", async () => {
+  const root = fs.realpathSync(fs.mkdtempSync("/tmp/wgt-"));
+  const { confinement, at } = project();
+  fs.symlinkSync(at("other/f"), `${root}.link`);
+  onTestFinished(() => [root, `${root}.link`].forEach((made) => fs.rmSync(made, { recursive: true })));
+  const judge = async (line: string, sandboxed: boolean) =>
+    outcomeOf(await judgeCommand(line, { ...confinement, root, workingDir: root }, { cwd: root, sandboxed }));
+  expect(await judge("echo > .workgateignore", true)).toBe("path_not_allowed");
+  expect(await judge(`echo > ${root}.link`, false)).toBe("path_not_allowed");
+});
+
+test("a relative target needs a directory", async () => {
+  const confinement = { ...project().confinement, root: undefined, workingDir: undefined };
+  const judge = async (line: string) =>
+    outcomeOf(await judgeCommand(line, confinement, { cwd: undefined, sandboxed: false }));
+  expect([await judge("echo > f"), await judge("echo a > /dev/null")]).toEqual(["directory_not_set", "allow"]);
+});
