@@ -1,11 +1,11 @@
-import { readdirSync } from "node:fs";
+import { mkdirSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { configHome, isInside } from "../platform/paths.js";
 import { tempBase } from "../platform/temp.js";
 import type { Confinement } from "../policy/confinement.js";
 import { IGNORE_FILES } from "../policy/ignore-file.js";
 import { credentialPaths } from "../policy/protected.js";
-import { foldersAbove } from "../policy/real-path.js";
+import { foldersAbove, realPathOrSame } from "../policy/real-path.js";
 import { showCaches } from "./caches.js";
 import { showSettings, showSsh, socketPlaces } from "./credentials.js";
 import { openRepository, protectRepository } from "./git.js";
@@ -63,6 +63,9 @@ function showWork(view: View, { confinement, root, top }: Site): void {
 }
 
 function closeSecrets(view: View, closed: readonly string[], { stateDir, policy }: Confinement): void {
+  // What does not exist cannot be masked, and a configuration planted here would be picked up.
+  const defaults = realPathOrSame(defaultsFolder());
+  if (view.accessTo(defaults) === "write" && !statsOf(defaults)) mkdirSync(defaults, { recursive: true });
   for (const place of closed) view.conceal(place);
   // `paths.readable` may name one file in a credential folder.
   for (const place of policy.paths.readable) {
@@ -87,7 +90,11 @@ function guardWork(view: View, { confinement, root, top, findings }: Site): void
 /** The gateway's own files, and the credentials that `paths.readable` does not name. */
 function closedPlaces({ stateDir, configFile, policy }: Confinement): string[] {
   const credentials = credentialPaths().filter((place) => !policy.paths.readable.includes(place));
-  return [stateDir, path.join(configHome(), "workgate"), configFile ?? [], ...credentials].flat();
+  return [stateDir, defaultsFolder(), configFile ?? [], ...credentials].flat();
+}
+
+function defaultsFolder(): string {
+  return path.join(configHome(), "workgate");
 }
 
 function usersFolders(): string[] {

@@ -1,10 +1,22 @@
-import { type BigIntStats, closeSync, constants, fstatSync, lstatSync, openSync, readFileSync } from "node:fs";
-import { existsSync, realpathSync } from "node:fs";
+import {
+  type BigIntStats,
+  closeSync,
+  constants,
+  fstatSync,
+  lstatSync,
+  openSync,
+  readFileSync,
+  existsSync,
+  realpathSync,
+} from "node:fs";
 import { foldersAbove } from "../policy/real-path.js";
 
 const LARGEST_SETTINGS_FILE = 256 << 10;
 
-export type Access = "write" | "read" | "hidden";
+/** Where the system call for it is barred, Node gives the time of the last change as that of birth, even for /proc. */
+const knowsBirths = !statsOf("/proc/version")?.birthtimeNs;
+
+type Access = "write" | "read" | "hidden";
 
 /** What a sandbox shows at one path, and below it until a deeper rule says otherwise. */
 export type Rule = {
@@ -115,7 +127,7 @@ export function statsOf(path: string): BigIntStats | undefined {
 export function identityOf(path: string): string | undefined {
   const stats = statsOf(path);
   // Disks reuse a number at once, so the time of birth counts too.
-  return stats && `${stats.dev}:${stats.ino}:${stats.birthtimeNs}`;
+  return stats && `${stats.dev}:${stats.ino}:${knowsBirths || stats.isFile() ? stats.birthtimeNs : ""}`;
 }
 
 /** The text of a small regular file. A command may have put a pipe or a huge file in its place. */

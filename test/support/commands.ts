@@ -1,10 +1,10 @@
-import { onTestFinished, vi } from "vitest";
 import type { Confinement } from "../../src/policy/confinement.js";
 import type { PolicySettings } from "../../src/policy/policy.js";
 import { createToolset as commands } from "../../src/servers/developer/commands/index.js";
 import { createToolset as processes } from "../../src/servers/developer/processes/index.js";
 import { combineToolsets, type ToolsetOptions } from "../../src/servers/server.js";
 import { caller, confined, toolsetOptions } from "./bundled.js";
+import { scratchHome } from "./home.js";
 import { lacks } from "./needs.js";
 
 export const SANDBOX_MODES = lacks("bubblewrap") ? (["off"] as const) : (["off", "required"] as const);
@@ -12,9 +12,7 @@ export const SANDBOX_MODES = lacks("bubblewrap") ? (["off"] as const) : (["off",
 /** A session with the command tools, and a home directory of its own. */
 export function shellSession(policy: PolicySettings = {}, options: Partial<ToolsetOptions> = {}) {
   const files = confined(policy);
-  vi.stubEnv("HOME", files.dir("home"));
-  for (const name of ["XDG_CONFIG_HOME", "SSH_AUTH_SOCK"]) vi.stubEnv(name, undefined);
-  onTestFinished(() => void vi.unstubAllEnvs());
+  scratchHome({ HOME: files.dir("home"), SSH_AUTH_SOCK: undefined });
   files.write("home/.gitconfig", "[user]\nname = n\nemail = n@example.com\n[init]\ndefaultBranch = main\n");
   const toolset = combineToolsets("", [commands({ ...toolsetOptions, ...options }), processes()]);
   const callTool = caller(toolset, files.confinement);

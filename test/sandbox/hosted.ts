@@ -1,0 +1,64 @@
+import { fork } from "node:child_process";
+import { once } from "node:events";
+import fs from "node:fs";
+import path from "node:path";
+import { onTestFinished } from "vitest";
+import type { PolicySettings } from "../../src/policy/policy.js";
+import { scratch } from "../support/scratch.js";
+
+const NOBODY = 65_534;
+/** What the host needs. Another user may not be able to read the project's own copy. */
+const NEEDED = [
+  "dist",
+  "package.json",
+  "test/sandbox/host.mjs",
+  "node_modules/zod",
+  "node_modules/ignore",
+  "node_modules/unbash",
+];
+
+export const USERS = process.getuid?.() === 0 ? ["root", "another user"] : ["this user"];
+
+/** The command tools in a process of their own. Sessions have their roots under `src`, which is `allowedPaths`. */
+export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratch>) => string[] = () => []) {
+  const files = scratch();
+  const ids = user === "another user" ? { uid: NOBODY, gid: NOBODY } : undefined;
+  for (const name of ids ? NEEDED : [])
+    fs.cpSync(name, files.at(`copy/${name}`), { recursive: true, dereference: true });
+  files.write("home/.gitconfig", "[user]\nname = n\nemail = n@example.com\n");
+  for (const name of ids ? [".", "home", "src", "state", "temp"] : []) fs.chownSync(files.dir(name), NOBODY, NOBODY);
+  const env = { HOME: files.at("home"), PATH: [...pathFirst(files), process.env.PATH].join(":") };
+  const script = ids ? files.at("copy/test/sandbox/host.mjs") : path.resolve("test/sandbox/host.mjs");
+  const child = fork(script, { ...ids, env, cwd: "/", execArgv: [] });
+  onTestFinished(async () => {
+    child.disconnect();
+    await once(child, "exit");
+  });
+  const warnings: string[] = [];
+  const waiting: ((result: Record<string, string>) => void)[] = [];
+  child.on("message", (message: { id: number; result: Record<string, string>; warning?: string }) => {
+    if (message.warning) warnings.push(message.warning);
+    else waiting[message.id]?.(message.result);
+  });
+  const run = (name: string, command: string, policy: PolicySettings = { sandbox: "required" }) => {
+    const root = files.at(`src/${name}`);
+    const places = {
+      allowedPaths: [files.dir("src")],
+      tempDir: files.at(`temp/${name}-tmp`),
+      stateDir: files.dir("state"),
+    };
+    const confinement = { root, workingDir: root, ...places };
+    return new Promise<Record<string, string>>((resolve) => {
+      child.send({ id: waiting.push(resolve) - 1, command, confinement, policy });
+    });
+  };
+  /** Runs a command that must succeed, and gives its output. */
+  const ok = async (...args: Parameters<typeof run>) => {
+    const result = await run(...args);
+    if (!result.success) throw new Error(`${args[1]}: ${JSON.stringify(result)}`);
+    return result.stdout ?? "";
+  };
+  /** Runs a command in `src` as the same user, with no sandbox. */
+  const outside = (command: string) => ok("", command, { sandbox: "off" });
+  return { ...files, run, ok, outside, warnings };
+}
