@@ -36,7 +36,15 @@ export function differsInSh(node: Bash.SyntaxNode): boolean {
 
 /** The corners in which bash has been seen to run a command that the parser takes for text, each with its reason. */
 export function ambiguityOf(node: Bash.SyntaxNode): Objection | undefined {
+  if (isPlain(node)) {
+    return hidesExpansion(node.text)
+      ? { text: node.text, reason: "it holds an expansion in an unusual form" }
+      : undefined;
+  }
   switch (node.type) {
+    case "Assignment":
+      if (node.value.type !== "Word" || !node.value.text.startsWith("(")) return undefined;
+      return { text: node.text, reason: "text follows the parenthesis that ends an array" };
     case "HereDocBody":
       // As in `${a:-'$(command)'}`.
       if (!holds(node, (part) => part.type === "SingleQuoted" && /[$`]/.test(part.value))) return undefined;
@@ -55,8 +63,19 @@ export function ambiguityOf(node: Bash.SyntaxNode): Objection | undefined {
   }
 }
 
+function isPlain(node: Bash.SyntaxNode): node is Bash.Word | Bash.LiteralPart {
+  return node.type === "Literal" || (node.type === "Word" && !node.parts);
+}
+
+/** Whether text that the parser left whole has an expansion in it, as `$name` broken across two lines has. */
+function hidesExpansion(text: string): boolean {
+  const sign = /`|\$[\w({[@*]/;
+  return /[$`]/.test(text) && sign.test(text.replace(/\\./gs, (escape) => (escape === "\\\n" ? "" : " ")));
+}
+
 function isReadTwice(part: Bash.SyntaxNode): boolean {
-  if (part.type === "Literal") return /[<>]\(/.test(part.text);
+  if (part.type === "ProcessSubstitution") return true;
+  if (isPlain(part)) return /[<>]\(/.test(part.text);
   if (part.type === "AnsiCQuoted") return /[$`}"'\\]|[<>]\(/.test(part.value);
   return part.type === "CommandExpansion" && part.text.startsWith("`") && part.text.includes("\\");
 }

@@ -148,6 +148,10 @@ describe("deny", () => {
       PS4='$(id)'; set -x
       BASH_ENV='$(id)' bash -c :
       echo §{x@P}
+      echo "§{HOME%<({id,a})}"
+      $\⏎unset id
+      v=(a $(id))x
+      v=(<(id))x
       echo "§{HOME%§{u:-<(id)}}"
       echo "§{u:-$'$(id)'}"
       echo "§{u:-"´echo \; id´"}"
@@ -175,6 +179,8 @@ describe("deny", () => {
       cat <<'E'⏎$(touch x)⏎E
       true # touch x
       git stash push
+      echo \$a "\$(touch) \´a\´ 5$" a$ $
+      cat <<E⏎\$(touch x) $a $⏎E
       echo "§{text//$'\n'/ }" $((16#ff + $# + §{#a}))
       git --no-pager log push
       git -C "$dir" status
