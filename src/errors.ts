@@ -34,6 +34,17 @@ export class Failure extends Error {
   }
 }
 
+/** A failure that is not about the call itself, so that over HTTP it has a status of its own. */
+export class StatusFailure extends Failure {
+  constructor(
+    readonly status: 401 | 409 | 429 | 503,
+    code: ErrorCode,
+    message: string,
+  ) {
+    super(code, message);
+  }
+}
+
 /** Bad usage or configuration: the command prints the message and exits with status 2. */
 export class UsageError extends Error {}
 

@@ -50,6 +50,10 @@ export class Downstream {
     this.loaded = this.loadCache();
   }
 
+  get isListed(): boolean {
+    return this.common !== undefined;
+  }
+
   get hasVariants(): boolean {
     return this.variants.size > 0;
   }

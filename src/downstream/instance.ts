@@ -64,8 +64,9 @@ export class Instance {
       this.idleTimer = setTimeout(() => this.checkIdle(), delayOf(server.idleSeconds)).unref();
   }
 
-  get isStarting(): boolean {
-    return this.starting !== undefined;
+  get state(): "running" | "starting" | "failed" | "stopped" {
+    if (this.link) return "running";
+    return this.starting ? "starting" : this.setback ? "failed" : "stopped";
   }
 
   async call(outgoing: Outgoing & { caller: Caller; cancellation: Cancellation }): Promise<Outcome> {

@@ -1,7 +1,9 @@
+import { randomBytes } from "node:crypto";
 import type { Cancellation } from "../cancellation.js";
 import type { ServerConfig, StdioLaunch } from "../config/config.js";
 import { Failure, messageOf } from "../errors.js";
 import { type Launch, type RunningProcess, startProcess } from "../platform/processes.js";
+import { removeTempDir, tempDirFor } from "../platform/temp.js";
 import { resultOf } from "../protocol/message.js";
 import type { Era } from "../protocol/versions.js";
 import { delayOf } from "../time.js";
@@ -124,6 +126,12 @@ export class Launcher {
         `Server '${this.server.name}' is shared, so it cannot run in a session's sandbox.`,
       );
     const { owner, confinement } = placement.sandbox();
-    return (await import("../sandbox/index.js")).startConfined(owner, confinement, command);
+    const { startConfined } = await import("../sandbox/index.js");
+    if (this.server.scope === "session") return startConfined(owner, confinement, command);
+    // It serves every session in its directory, so it shares neither a sandbox nor a temporary directory with one.
+    const own = randomBytes(16).toString("hex");
+    const tempDir = tempDirFor(own);
+    const child = await startConfined(own, { ...confinement, tempDir }, command);
+    return { ...child, end: (graceMs) => child.end(graceMs).finally(() => removeTempDir(tempDir)) };
   }
 }

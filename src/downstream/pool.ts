@@ -104,6 +104,15 @@ export class Pool implements Keeper {
     await Promise.all(this.ownedBy(sessionKey).map((instance) => this.retire(instance)));
   }
 
+  /** Ends what was started under a root or policy that the session no longer has: terminals, and its sandboxed instances. */
+  async releaseOwner(owner: string): Promise<void> {
+    const { launch, sandbox, scope } = this.server;
+    if (launch.kind === "builtin") return this.instances.get("")?.link?.release?.(owner);
+    if (!sandbox || scope !== "session") return;
+    const owned = [...this.instances.values()].filter(({ placement }) => placement?.sandbox().owner === owner);
+    await Promise.all(owned.map((instance) => this.retire(instance)));
+  }
+
   /** Ends the session's instances that were given other values, once their calls are done. */
   varsChanged(sessionKey: string, vars: Placement["vars"]): void {
     for (const instance of this.ownedBy(sessionKey)) {
@@ -134,6 +143,7 @@ export class Pool implements Keeper {
       const oldest = [...this.instances.values()].find(({ link, work }) => !link && work === 0);
       if (oldest) void this.retire(oldest);
     }
+    for (const name of this.variables) this.surroundings.redactor.add(placement?.vars?.[name] ?? "");
     const instance = new Instance(this, key, placement);
     this.instances.set(key, instance);
     try {

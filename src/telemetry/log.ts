@@ -30,7 +30,7 @@ export function createLog({ level: fallback = "info", redact = (text) => text }:
   const write = (line: string): void => {
     // Some agents never read stderr. Lines are dropped rather than kept for them without bound.
     if (process.stderr.writableLength > MOST_BUFFERED_BYTES) return;
-    process.stderr.write(process.stderr.isTTY ? readable(redact(line)) : redact(line));
+    process.stderr.write(process.stderr.isTTY ? readable(line) : line);
   };
   let logger: ReturnType<typeof Pino> | undefined;
   const at = (name: keyof Log): Write => {
@@ -40,7 +40,11 @@ export function createLog({ level: fallback = "info", redact = (text) => text }:
         { level, base: { pid: process.pid } },
         { write },
       );
-      logger[name](fields, message);
+      // Only text is redacted, so that a secret such as "level" or "1234" cannot break the line's own syntax.
+      const clean = JSON.stringify(fields, (_key, value: unknown) =>
+        typeof value === "string" ? redact(value) : value,
+      );
+      logger[name](JSON.parse(clean) as object, redact(message));
     };
   };
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };

@@ -1,0 +1,94 @@
+import { suggestion } from "../config/spelling.js";
+import { UsageError } from "../errors.js";
+import { type Command, commandHelp, type Flags, parseInvocation, programHelp } from "./usage.js";
+
+const PLACE: Flags = {
+  dir: ["D", "The working directory, unless a call reports another"],
+  profile: ["P", "A profile from the configuration, which narrows the policy"],
+};
+const AGENT: Flags = { ...PLACE, session: ["ID", "A name for the session, under which it survives restarts"] };
+const JSON_OUTPUT: Flags = { json: [undefined, "Print JSON"] };
+
+const COMMANDS: Readonly<Record<string, Command>> = {
+  stdio: {
+    summary: "Run a gateway for one agent, on stdin and stdout",
+    flags: AGENT,
+    run: async (given) => (await import("./stdio.js")).stdio(given),
+  },
+  serve: {
+    summary: "Run a gateway for many agents, on HTTP",
+    flags: {
+      host: ["H", "The address to listen on. Default: 127.0.0.1"],
+      port: ["N", "The port; 0 picks a free one. Default: 7733"],
+      "no-auth": [undefined, "Open /mcp without a token. Only on loopback"],
+    },
+    run: async (given) => (await import("./serve.js")).serve(given),
+  },
+  wrap: {
+    summary: "Put one unmodified server in each call's directory, with no configuration",
+    operands: "-- COMMAND…",
+    flags: { scope: ["S", "One process for each directory (the default), for each session, or shared"] },
+    run: async (given) => (await import("./wrap.js")).wrap(given),
+  },
+  developer: {
+    summary: "Run the bundled developer server alone, on stdin and stdout",
+    run: async (given) => (await import("./bundled.js")).bundled("developer", given),
+  },
+  memory: {
+    summary: "Run the bundled memory server alone, on stdin and stdout",
+    run: async (given) => (await import("./bundled.js")).bundled("memory", given),
+  },
+  tools: {
+    summary: "List the tools that an agent would see",
+    flags: { ...PLACE, ...JSON_OUTPUT },
+    run: async (given) => (await import("./try.js")).tools(given),
+  },
+  call: {
+    summary: "Call one tool, as an agent would",
+    operands: "TOOL [JSON]",
+    flags: { ...PLACE, ...JSON_OUTPUT },
+    run: async (given) => (await import("./try.js")).call(given),
+  },
+  init: {
+    summary: "Write a configuration, or import another tool's",
+    flags: {
+      from: [
+        "FILE",
+        "The settings of Claude Code, Claude Desktop, Cursor, VS Code, Gemini CLI, Codex, opencode, Goose or CTX",
+      ],
+      out: ["FILE", "Where to write. It is never overwritten"],
+    },
+    run: async (given) =>
+      (await import("./init.js")).init({
+        from: given.text("from"),
+        out: given.text("out"),
+        config: given.text("config"),
+      }),
+  },
+  login: {
+    summary: "Log in to a remote server with OAuth",
+    operands: "SERVER",
+    run: async (given) =>
+      (await import("./login.js")).login(given.operands[0] as string, { config: given.text("config") }),
+  },
+};
+
+/** Gives the exit status. */
+export async function run([name, ...args]: string[]): Promise<number> {
+  if (name === "--version" || name === "-v") return print(`${(await import("../version.js")).VERSION}\n`);
+  if (name === "help" && args[0] !== undefined) return run([args[0], "--help"]);
+  if (name === "--help" || name === "-h" || name === "help") return print(programHelp(COMMANDS));
+  if (name === undefined) throw new UsageError(`name a command.\n\n${programHelp(COMMANDS)}`);
+  const command = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
+  if (!command) {
+    const hint = name.startsWith("-") ? "Options go after the command." : suggestion(name, Object.keys(COMMANDS));
+    throw new UsageError(`there is no command '${name}'. ${hint} See \`workgate --help\`.`);
+  }
+  const invocation = parseInvocation(name, command, args);
+  return invocation.has("help") ? print(commandHelp(name, command)) : command.run(invocation);
+}
+
+function print(text: string): number {
+  process.stdout.write(text);
+  return 0;
+}

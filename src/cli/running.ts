@@ -1,0 +1,59 @@
+// What every command that keeps a gateway running does: it follows the configuration, and ends on a signal.
+import type { Config } from "../config/config.js";
+import { watchConfig } from "../config/watch.js";
+import { messageOf, UsageError } from "../errors.js";
+import type { Gateway } from "../gateway/gateway.js";
+import { checkSessionId } from "../protocol/params.js";
+import { unknownProfile } from "../session/hosting.js";
+import type { Origin } from "../session/origin.js";
+
+const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
+
+/** Applies each save of the file that validates. */
+export function followConfig(gateway: Gateway, load: (file: string) => Config): void {
+  const { file } = gateway.config;
+  if (file === undefined) return;
+  const stop = watchConfig(file, () => {
+    try {
+      reload(gateway, load(file));
+    } catch (error) {
+      gateway.log.error(`The configuration was not reloaded, and the old one still holds. ${messageOf(error)}`);
+    }
+  });
+  gateway.closing.addEventListener("abort", stop);
+}
+
+function reload(gateway: Gateway, next: Config): void {
+  const { stateDir, cluster, http } = gateway.config;
+  const config = { ...next, stateDir, cluster, http: { ...next.http, host: http.host, port: http.port } };
+  const textOf = (each: Config): string =>
+    JSON.stringify({ ...each, profiles: [...each.profiles], warnings: undefined });
+  if (textOf(config) !== textOf(next))
+    gateway.log.warn("Changes to stateDir, cluster, http.host and http.port take effect at the next start");
+  if (textOf(config) === textOf(gateway.config)) return;
+  gateway.configure(config);
+  gateway.log.info("The configuration was reloaded");
+}
+
+/** Resolves on the first signal to stop. A second one exits at once; what we started still ends. */
+export function stopSignal(): Promise<void> {
+  return new Promise((resolve) => {
+    let seen = false;
+    for (const signal of SIGNALS) {
+      process.on(signal, () => {
+        if (seen) process.exit(1);
+        seen = true;
+        resolve();
+      });
+    }
+  });
+}
+
+export function checkOrigin({ profile, session }: Origin, config: Config): void {
+  if (profile !== undefined && !config.profiles.has(profile)) throw new UsageError(unknownProfile(profile, config));
+  try {
+    if (session !== undefined) checkSessionId(session);
+  } catch (error) {
+    throw new UsageError(`--session: ${messageOf(error)}`);
+  }
+}

@@ -1,0 +1,58 @@
+import { loadConfig } from "../config/load.js";
+import { UsageError } from "../errors.js";
+import { ensureOwnerToken, tokenFile } from "../frontend/http/owner-token.js";
+import { Gateway } from "../gateway/gateway.js";
+import { HttpService } from "../http-service.js";
+import { LocalApprovals } from "../policy/approvals.js";
+import { followConfig, stopSignal } from "./running.js";
+import type { Invocation } from "./usage.js";
+
+const DRAIN_MS = 10_000;
+
+export async function serve(given: Invocation): Promise<number> {
+  const config = loadConfig(given.text("config"));
+  const port = portOf(given.text("port")) ?? config.http.port;
+  const host = (given.text("host") ?? config.http.host).replace(/^\[(.*)\]$/, "$1");
+  if (host === "") throw new UsageError("--host is empty. Give an address such as 127.0.0.1.");
+  const noAuth = given.has("no-auth");
+  const stopped = stopSignal();
+
+  const gateway = new Gateway(config, { approvals: new LocalApprovals() });
+  const service = new HttpService(gateway, await ensureOwnerToken(config.stateDir, gateway.log), noAuth);
+  try {
+    const url = await service.listen(host, port);
+    process.stdout.write(`workgate listening on ${url}\n${howToConnect(url, noAuth, config.stateDir)}`);
+    const { defaultDir, allowedPaths } = config.workspace;
+    const fallback =
+      defaultDir === undefined
+        ? "A session that reports no directory has none"
+        : `A session that reports no directory works in ${defaultDir}, from workspace.defaultDir`;
+    gateway.log.info(`Serving. ${fallback}`, { servers: config.servers.map(({ name }) => name), allowedPaths });
+    followConfig(gateway, loadConfig);
+    await stopped;
+    gateway.log.info("Shutting down", { callsInFlight: gateway.callsInFlight });
+  } finally {
+    await service.close(DRAIN_MS);
+  }
+  return 0;
+}
+
+function portOf(text: string | undefined): number | undefined {
+  if (text === undefined) return undefined;
+  if (/^\d{1,5}$/.test(text) && Number(text) <= 65_535) return Number(text);
+  throw new UsageError(`--port is '${text}'. Give a number from 0 to 65535; 0 picks a free port.`);
+}
+
+function howToConnect(url: string, noAuth: boolean, stateDir: string): string {
+  const entry = {
+    type: "http",
+    url: `${url}?dir=/path/to/project`,
+    headers: noAuth ? undefined : { Authorization: "Bearer TOKEN" },
+  };
+  const token = process.env.WORKGATE_TOKEN?.trim() ? "the value of WORKGATE_TOKEN" : `in ${tokenFile(stateDir)}`;
+  return [
+    "\nTo connect an agent, add this to its MCP servers:\n",
+    `  "workgate": ${JSON.stringify(entry)}\n`,
+    `TOKEN is ${token}. The status page is at ${new URL("/", url).href}\n`,
+  ].join("\n");
+}

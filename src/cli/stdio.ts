@@ -1,0 +1,36 @@
+import { finished } from "node:stream/promises";
+import type { Config } from "../config/config.js";
+import { loadConfig } from "../config/load.js";
+import { serveStream } from "../frontend/stdio.js";
+import { Gateway } from "../gateway/gateway.js";
+import type { Origin } from "../session/origin.js";
+import { within } from "../time.js";
+import { launchOrigin } from "./launch-origin.js";
+import { checkOrigin, followConfig, stopSignal } from "./running.js";
+import type { Invocation } from "./usage.js";
+
+const LAST_OUTPUT_MS = 1000;
+
+export function stdio(given: Invocation): Promise<number> {
+  return serveOnStdio(loadConfig(given.text("config")), launchOrigin(given), loadConfig);
+}
+
+/** Serves until the agent's input ends or a signal comes. */
+export async function serveOnStdio(
+  config: Config,
+  origin: Origin,
+  load: (file: string) => Config,
+  standsIn = false,
+): Promise<never> {
+  checkOrigin(origin, config);
+  const gateway = new Gateway(config, { standsIn });
+  followConfig(gateway, load);
+  await Promise.race([serveStream(gateway, origin, process.stdin, process.stdout), stopSignal()]);
+  await gateway.close();
+  await within(
+    LAST_OUTPUT_MS,
+    finished(process.stdout, { readable: false }).catch(() => {}),
+  );
+  // An agent that has stopped reading must not keep this process alive.
+  process.exit(0);
+}

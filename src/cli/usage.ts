@@ -1,0 +1,81 @@
+import { parseArgs } from "node:util";
+import { suggestion } from "../config/spelling.js";
+import { UsageError } from "../errors.js";
+
+/** A flag's help, after the name of its value if it takes one. */
+export type Flags = Readonly<Record<string, readonly [value: string | undefined, help: string]>>;
+
+export interface Invocation {
+  readonly operands: readonly string[];
+  text(flag: string): string | undefined;
+  has(flag: string): boolean;
+}
+
+export interface Command {
+  readonly summary: string;
+  /** As help shows them: `TOOL [JSON]`. One in brackets may be left out, and `…` takes any number. */
+  readonly operands?: string;
+  readonly flags?: Flags;
+  /** Gives the exit status. It imports what it needs, so that no command pays for another. */
+  run(invocation: Invocation): Promise<number>;
+}
+
+const COMMON: Flags = {
+  config: ["FILE", "The configuration. Default: WORKGATE_CONFIG, else ~/.config/workgate/gateway.config.json"],
+  help: [undefined, "Show this help"],
+};
+
+export function parseInvocation(name: string, command: Command, args: string[]): Invocation {
+  const flags = { ...command.flags, ...COMMON };
+  const misuse = (problem: string): UsageError => new UsageError(`${problem} See \`workgate ${name} --help\`.`);
+  const options = Object.fromEntries(
+    Object.entries(flags).map(([flag, [value]]) => [flag, { type: value ? "string" : "boolean" } as const]),
+  );
+  const { tokens, positionals } = parseArgs({
+    args,
+    options: { ...options, help: { type: "boolean", short: "h" } },
+    strict: false,
+    tokens: true,
+  });
+  const given = new Map<string, string | undefined>();
+  for (const token of tokens) {
+    if (token.kind !== "option") continue;
+    if (!Object.hasOwn(flags, token.name))
+      throw misuse(
+        `${name} has no option ${token.rawName}. ${suggestion(
+          token.rawName,
+          Object.keys(flags).map((flag) => `--${flag}`),
+        )}`,
+      );
+    const wanted = flags[token.name]?.[0];
+    if (wanted && (token.value === undefined || (!token.inlineValue && token.value.startsWith("--"))))
+      throw misuse(`${token.rawName} needs a value: ${wanted}.`);
+    if (!wanted && token.value !== undefined) throw misuse(`${token.rawName} takes no value.`);
+    if (given.has(token.name)) throw misuse(`${token.rawName} is given twice.`);
+    given.set(token.name, token.value);
+  }
+  const names = command.operands?.split(" ").filter((word) => word !== "--") ?? [];
+  const missing = names.filter((operand) => !operand.startsWith("["))[positionals.length];
+  if (missing && !given.has("help")) throw misuse(`${name} needs ${missing}.`);
+  if (positionals.length > names.length && !command.operands?.includes("…"))
+    throw misuse(`${name} does not take '${positionals[names.length]}'.`);
+  return { operands: positionals, text: (flag) => given.get(flag), has: (flag) => given.has(flag) };
+}
+
+export function commandHelp(name: string, { summary, operands, flags }: Command): string {
+  const rows = Object.entries({ ...flags, ...COMMON }).map(
+    ([flag, [value, help]]) => [`--${flag}${value ? ` ${value}` : ""}`, help] as const,
+  );
+  return `Usage: workgate ${name} [options]${operands ? ` ${operands}` : ""}\n\n${summary}.\n\nOptions:\n${columns(rows)}`;
+}
+
+export function programHelp(commands: Readonly<Record<string, Command>>): string {
+  const rows = Object.entries(commands).map(([name, { summary }]) => [name, summary] as const);
+  const about = "An MCP gateway that gives every tool call its session's working directory, under one policy.";
+  return `Usage: workgate COMMAND [options]\n\n${about}\n\nCommands:\n${columns(rows)}\nEach command has --help. --version shows the version.\n`;
+}
+
+function columns(rows: readonly (readonly [string, string])[]): string {
+  const width = Math.max(...rows.map(([left]) => left.length));
+  return rows.map(([left, right]) => `  ${left.padEnd(width)}  ${right}\n`).join("");
+}

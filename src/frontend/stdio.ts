@@ -1,0 +1,80 @@
+import type { Readable, Writable } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Gateway } from "../gateway/gateway.js";
+import { previewSeat } from "../gateway/seating.js";
+import { LineSplitter } from "../protocol/framing.js";
+import { onOneLine, readMessage, resultOf, tooLarge } from "../protocol/message.js";
+import type { Origin } from "../session/origin.js";
+import { Connection } from "./connection.js";
+import { requestLocally } from "./local.js";
+import { Outbox } from "./outbox.js";
+import type { Outlet } from "./reply.js";
+
+/** Once an agent's input has ended, how long its calls may take to finish. A script may still be reading. */
+const PARTING_MS = 3000;
+
+/** Serves one agent, with a message on each line, and resolves when it has gone. */
+export function serveStream(gateway: Gateway, origin: Origin, input: Readable, output: Writable): Promise<void> {
+  const connection = new Connection(gateway, origin);
+  const outbox = new Outbox(output, gateway.config.stateDir, () => input.resume());
+  let unanswered = 0;
+  const send = (text: string, droppable = false): boolean => {
+    if (!(droppable && outbox.isBehind)) outbox.write(`${onOneLine(text)}\n`);
+    // An agent that does not read its answers gets to ask no more questions.
+    if (outbox.isFarBehind) input.pause();
+    return true;
+  };
+  const outlet: Outlet = {
+    send,
+    finish(text) {
+      unanswered--;
+      if (text !== undefined) send(text);
+    },
+  };
+  const limit = (): number => gateway.config.limits.messageBytes;
+  const lines = new LineSplitter(limit, (line) => {
+    unanswered++;
+    connection.receive(
+      typeof line === "string" ? readMessage(line, gateway.config.limits.nesting) : tooLarge(line, limit()),
+      outlet,
+    );
+  });
+  const part = async (): Promise<void> => {
+    lines.end();
+    for (const end = Date.now() + PARTING_MS; unanswered > 0 && Date.now() < end; ) await sleep(10);
+    connection.close();
+  };
+
+  connection.attach({ send, end: () => outbox.end() });
+  void takeHome(gateway, connection);
+  input.on("data", (chunk: Buffer) => lines.push(chunk));
+  input.once("end", () => void part());
+  for (const stream of [input, output]) stream.on("error", () => connection.close());
+  output.once("close", () => connection.close());
+  return new Promise((resolve) => connection.line.whenClosed(resolve));
+}
+
+/** Resolves the directory that the agent was launched with, before it can be swapped, and says in the log what came of it. */
+async function takeHome(gateway: Gateway, connection: Connection): Promise<void> {
+  const { origin, line } = connection;
+  await requestLocally(gateway, origin, "", "{}", {
+    line,
+    async handler(_gateway, call) {
+      const { session, place } = await previewSeat(gateway, call);
+      const { workingDir, source, problem } = place;
+      connection.home = session.key;
+      if (workingDir !== undefined)
+        gateway.log.info(`Working in ${workingDir}, from ${source}, unless the agent reports another directory`, {
+          workingDir,
+          source,
+        });
+      else if (problem === undefined) {
+        const why = "There is no --dir, variable or workspace.defaultDir, and the launch directory is no project";
+        gateway.log.info(`No working directory until the agent reports one. ${why}`, {
+          allowedPaths: gateway.config.workspace.allowedPaths,
+        });
+      }
+      return resultOf({});
+    },
+  });
+}

@@ -1,0 +1,78 @@
+import { realpathSync, statSync } from "node:fs";
+import path from "node:path";
+import { fileURLToPath } from "node:url";
+import { errnoOf, Failure } from "../errors.js";
+import { expandHome, isInside } from "../platform/paths.js";
+
+const LONGEST_SHOWN = 300;
+
+/** An absolute path for any spelling of one, with its links and `..` not yet followed. */
+export function spelledPath(value: unknown): string {
+  const invalid = (why: string): Failure => {
+    const shown = JSON.stringify(value).slice(0, LONGEST_SHOWN);
+    return new Failure(
+      "directory_invalid",
+      `The directory ${shown} ${why}. Give an absolute path, ~/… or a file: URI.`,
+    );
+  };
+  if (typeof value !== "string") throw invalid("is not text");
+  let spelled = value;
+  try {
+    if (!value.startsWith("/")) spelled = /^file:/i.test(value) ? fileURLToPath(value) : expandHome(value);
+  } catch {
+    throw invalid("is not a local file: URI");
+  }
+  if (spelled.includes("\0")) throw invalid("contains NUL");
+  if (!path.isAbsolute(spelled))
+    throw invalid(spelled.includes("${") ? "is a placeholder that was never filled in" : "is not absolute");
+  return spelled;
+}
+
+export function realDirectory(spelled: string): string {
+  let why = "is not a directory";
+  try {
+    const real = realpathSync.native(spelled);
+    if (statSync(real).isDirectory()) return real;
+  } catch (error) {
+    why = errnoOf(error) === "ENOENT" ? "does not exist" : `cannot be opened (${errnoOf(error)})`;
+  }
+  const shown = spelled.slice(0, LONGEST_SHOWN);
+  throw new Failure("directory_invalid", `'${shown}' ${why}. Name a directory that exists.`, { attemptedPath: shown });
+}
+
+export function realDirectoryIfAny(spelled: string): string | undefined {
+  try {
+    return realDirectory(spelled);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The failure for a directory that was good, if it is no longer what its real path leads to. */
+export function faultOfKnown(real: string): Failure | undefined {
+  return realDirectoryIfAny(real) === real ? undefined : swapped(real);
+}
+
+export function swapped(real: string): Failure {
+  const text = `The working directory '${real}' has been deleted or replaced by a link. It must be made again, or the session moved elsewhere.`;
+  return new Failure("directory_invalid", text, { attemptedPath: real });
+}
+
+/** Tells a directory from another that was made in its place. */
+export function identityOf(real: string): string {
+  const stats = statSync(real, { bigint: true, throwIfNoEntry: false });
+  return `${stats?.dev}:${stats?.ino}`;
+}
+
+export function isAllowed(allowedPaths: readonly string[] | undefined, real: string): boolean {
+  return allowedPaths === undefined || allowedPaths.some((allowed) => isInside(allowed, real));
+}
+
+export function notAllowed(real: string, what: string, allowedPaths: readonly string[]): Failure {
+  const text = `The directory '${real}' is outside ${what}: ${allowedPaths.join(", ") || "(none)"}.`;
+  return new Failure("directory_not_allowed", text, { attemptedPath: real, allowedPaths });
+}
+
+export function checkAllowed(allowedPaths: readonly string[] | undefined, real: string): void {
+  if (!isAllowed(allowedPaths, real)) throw notAllowed(real, "workspace.allowedPaths", allowedPaths ?? []);
+}

@@ -1,0 +1,26 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { type Format, NewerFormat, type Store, type Versioned } from "./store.js";
+
+const BETWEEN_TURNS = 64;
+
+/** Deletes the documents that are of no more use, a few at a time, and gives the number that remain. */
+export async function sweep<T extends Versioned>(
+  store: Store,
+  format: Format<T>,
+  isDead: (document: T) => boolean,
+  signal: AbortSignal,
+): Promise<number> {
+  let remaining = 0;
+  for (const [index, key] of (await store.keys(format)).entries()) {
+    if (index % BETWEEN_TURNS === 0) await nextTurn(undefined, { signal });
+    try {
+      let document = await store.get(format, key);
+      if (document && isDead(document))
+        document = await store.update(format, key, (current) => (current && isDead(current) ? undefined : current));
+      if (document) remaining++;
+    } catch (error) {
+      if (!(error instanceof NewerFormat)) throw error;
+    }
+  }
+  return remaining;
+}
