@@ -1,7 +1,7 @@
 import { mkdirSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { configHome, isInside } from "../platform/paths.js";
-import { tempBase } from "../platform/temp.js";
+import { gatewayFolderOf, tempBase } from "../platform/temp.js";
 import type { Confinement } from "../policy/confinement.js";
 import { IGNORE_FILES } from "../policy/ignore-file.js";
 import { credentialPaths } from "../policy/protected.js";
@@ -57,9 +57,16 @@ function showWork(view: View, { confinement, root, top }: Site): void {
   const readable = policy.paths.readable.filter((place) => !isInside(confinement.stateDir, place));
   for (const place of [top, ...readable].sort()) view.reveal(place);
   openRepository(view, top, access);
-  view.conceal(tempBase());
+  hideTempDirs(view);
   view.show(tempDir, "write");
   view.variables.TMPDIR = tempDir;
+}
+
+/** For a root or a grant that holds the system's temporary directory itself. */
+function hideTempDirs(view: View): void {
+  const home = path.dirname(tempBase());
+  if (view.accessTo(home) === "hidden") return;
+  for (const name of readdirSync(home)) view.conceal(gatewayFolderOf(path.join(home, name)) ?? tempBase());
 }
 
 function closeSecrets(view: View, closed: readonly string[], { stateDir, policy }: Confinement): void {
