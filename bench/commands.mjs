@@ -34,7 +34,10 @@ async function gateway(root, policy) {
   const workspace = { allowedPaths: [path.dirname(root)] };
   fs.writeFileSync(config, JSON.stringify({ mcpServers: { developer: { builtin: "developer" } }, workspace, policy }));
   const env = { ...process.env, WORKGATE_STATE_DIR: path.join(base, "state"), WORKGATE_LOG_LEVEL: "error" };
-  const child = spawn(process.execPath, [MAIN, "stdio", "--config", config, "--dir", root], { env, stdio: ["pipe", "pipe", "inherit"] });
+  const child = spawn(process.execPath, [MAIN, "stdio", "--config", config, "--dir", root], {
+    env,
+    stdio: ["pipe", "pipe", "inherit"],
+  });
   gateways.push(child);
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
@@ -46,14 +49,19 @@ async function gateway(root, policy) {
       if (reply.id === lastId) return reply;
     }
   };
-  await request("initialize", { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "bench", version: "1" } });
+  await request("initialize", {
+    protocolVersion: "2025-11-25",
+    capabilities: {},
+    clientInfo: { name: "bench", version: "1" },
+  });
   send({ method: "notifications/initialized" });
   return {
     async millisecondsFor(command, ending) {
       const started = performance.now();
       const reply = await request("tools/call", { name: "developer__execute_command", arguments: { command } });
       const elapsed = performance.now() - started;
-      if (!reply.result?.structuredContent.stdout?.endsWith(ending)) throw new Error(JSON.stringify(reply).slice(0, 500));
+      if (!reply.result?.structuredContent.stdout?.endsWith(ending))
+        throw new Error(JSON.stringify(reply).slice(0, 500));
       return elapsed;
     },
     mebibytes: (field) =>
@@ -71,18 +79,33 @@ async function flood(root, sandbox) {
   await millisecondsFor("echo ready", "ready\n");
   const before = mebibytes("VmRSS");
   const elapsed = await millisecondsFor("yes 'a line of output' | head -c 1000000000; echo end", "end\n");
-  report(`1 GB of output, sandbox ${sandbox}`, mebibytes("VmHWM") - before, "MiB added", MOST_MIB, `${elapsed.toFixed(0)} ms`);
+  report(
+    `1 GB of output, sandbox ${sandbox}`,
+    mebibytes("VmHWM") - before,
+    "MiB added",
+    MOST_MIB,
+    `${elapsed.toFixed(0)} ms`,
+  );
 }
 
 async function overhead(label, root, exclude) {
-  const pair = [await gateway(root, { sandbox: "off", exclude }), await gateway(root, { sandbox: "required", exclude })];
+  const pair = [
+    await gateway(root, { sandbox: "off", exclude }),
+    await gateway(root, { sandbox: "required", exclude }),
+  ];
   const times = [[], []];
   for (let round = 0; round < WARM_UP + ROUNDS; round++) {
     for (const side of [0, 1]) times[side].push(await pair[side].millisecondsFor("echo hi", "hi\n"));
   }
   const [off, on] = times.map((list) => list.slice(WARM_UP).sort((one, other) => one - other)[ROUNDS / 2]);
   const firsts = times.map((list) => list[0].toFixed(0)).join(" and ");
-  report(label, on - off, "ms added", MOST_ADDED_MS, `medians ${off.toFixed(1)} and ${on.toFixed(1)} ms; first command ${firsts} ms`);
+  report(
+    label,
+    on - off,
+    "ms added",
+    MOST_ADDED_MS,
+    `medians ${off.toFixed(1)} and ${on.toFixed(1)} ms; first command ${firsts} ms`,
+  );
 }
 
 try {

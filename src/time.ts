@@ -29,3 +29,8 @@ export function coalesced(pauseMs: number, work: () => Promise<void> | void): ()
   };
   return request;
 }
+
+/** Waits out one whole turn of the event loop, by which time whatever was waiting in a pipe has been read. */
+export function wholeTurn(): Promise<void> {
+  return new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
+}

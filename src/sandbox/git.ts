@@ -72,7 +72,9 @@ function repositoryAt(top: string): Repository | undefined {
   if (own === undefined) return undefined;
   if (pointedTo(path.join(own, "config"), /^\s*worktree = (.+)/m) === top) return { common: own, own };
   const common = pointedTo(path.join(own, "commondir"));
-  const isRecord = common !== undefined && path.dirname(own) === path.join(common, "worktrees");
+  if (common === undefined || !["HEAD", "objects"].every((name) => existsSync(path.join(common, name))))
+    return undefined;
+  const isRecord = path.dirname(own) === path.join(common, "worktrees");
   const pointsBack = pointedTo(path.join(own, "gitdir")) === dotGit;
   // A record inside the checkout is the session's own work, and vouches for nothing around it.
   return isRecord && pointsBack && !isInside(top, own) ? { common, own } : undefined;

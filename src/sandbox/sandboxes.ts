@@ -70,6 +70,7 @@ export class Sandboxes {
   async close(): Promise<void> {
     this.#isClosed = true;
     clearTimeout(this.#retiring);
+    this.#keepSurveys(0);
     await Promise.all([...this.#entries].map(([key, entry]) => this.#drop(key, entry)));
   }
 
@@ -81,11 +82,19 @@ export class Sandboxes {
     const survey = this.#surveys.get(name) ?? new Survey(confinement, top);
     this.#surveys.delete(name);
     this.#surveys.set(name, survey);
-    for (const oldest of [...this.#surveys.keys()].slice(0, -MOST_SURVEYS)) this.#surveys.delete(oldest);
+    this.#keepSurveys(this.#isClosed ? 0 : MOST_SURVEYS);
     if (this.#entries.size >= MOST_SANDBOXES) await this.#retire(0);
     const findings = await survey.findings();
     if (!this.#isClosed) ensureTempDir(tempDir);
     return planView({ confinement, root, top, findings, env });
+  }
+
+  #keepSurveys(most: number): void {
+    for (const [name, oldest] of this.#surveys) {
+      if (this.#surveys.size <= most) return;
+      oldest.close();
+      this.#surveys.delete(name);
+    }
   }
 
   #open(view: View, { policy }: Confinement): Entry {

@@ -5,7 +5,9 @@ import { errnoOf, Failure } from "../errors.js";
 import type { Confinement } from "../policy/confinement.js";
 import { Exclusions } from "../policy/exclusions.js";
 import { IGNORE_FILES } from "../policy/ignore-file.js";
-import { statsOf } from "./view.js";
+import { wholeTurn } from "../time.js";
+import { FolderWatch } from "./folder-watch.js";
+import { identityOf, statsOf } from "./view.js";
 
 const MOST_FOLDERS = { withSecrets: 200_000, without: 10_000 };
 /** Masks cost more than linearly. */
@@ -26,6 +28,7 @@ export interface Findings {
 }
 
 interface Listing {
+  readonly identity: string | undefined;
   readonly changed: number | undefined;
   readonly folders: readonly string[];
   readonly ignoreFiles: readonly string[];
@@ -40,6 +43,7 @@ export class Survey {
   readonly #hasSecrets: boolean;
   /** A secret stays one for as long as it exists, whatever a command does to the tree around it. */
   readonly #secrets = new Set<string>();
+  readonly #watch = new FolderWatch();
   #listings = new Map<string, Listing>();
   #findings: Findings | undefined;
   #latest: Promise<unknown> = Promise.resolve();
@@ -60,12 +64,18 @@ export class Survey {
     return this.#findings;
   }
 
+  close(): void {
+    this.#watch.close();
+  }
+
   /** A walk that began before the question may have missed a change, so the answer comes from the next one. */
   #refresh(inBackground = false): Promise<Findings> {
     this.#startedAt = Date.now();
     this.#upcoming ??= this.#latest.then(async () => {
       if (inBackground) await nextTurn();
       this.#upcoming = undefined;
+      if (this.#hasSecrets) await wholeTurn();
+      this.#watch.beginRound();
       return (this.#findings = await this.#walk());
     });
     this.#latest = this.#upcoming.catch(() => {});
@@ -76,22 +86,26 @@ export class Survey {
     const matcher = this.#hasSecrets ? new Exclusions(this.#confinement, "secrets") : undefined;
     const listings = new Map<string, Listing>();
     const pending = [...this.#tops];
-    // Patterns count from each repository's top, so all below a new one is judged again.
+    // Patterns count from each repository's top, so all below a new one is judged again, as below a swapped folder.
     const rejudged = new Set<string>();
     this.#turnEndsAt = performance.now() + TURN_MS;
     for (const folder of pending) {
       if (listings.has(folder) || folder === this.#confinement.stateDir) continue;
       if (listings.size >= MOST_FOLDERS[matcher ? "withSecrets" : "without"]) {
         if (!matcher) break;
+        // The old listings do not go with the renewed watches.
+        this.#listings.clear();
         throw tooMuch(
           `would have to be looked for in more than ${MOST_FOLDERS.withSecrets} folders. Use a smaller root`,
         );
       }
       const known = this.#listings.get(folder);
-      const changed = changeTimeOf(folder);
-      const isCurrent = known !== undefined && changed !== undefined && known.changed === changed;
-      const listing = isCurrent && !rejudged.has(folder) ? known : await this.#list(folder, changed, matcher);
-      const isNewTop = listing.isCheckout && known?.isCheckout === false;
+      const isCurrent = known !== undefined && !rejudged.has(folder) && this.#isCurrent(folder, known);
+      // Small trees cost little to examine, and leave the watches to large ones.
+      if (!isCurrent) this.#watch.renew(folder, this.#hasSecrets && listings.size >= SMALL_TREE);
+      const listing = isCurrent ? known : await this.#list(folder, matcher);
+      const isNewTop =
+        known !== undefined && (listing.identity !== known.identity || listing.isCheckout > known.isCheckout);
       for (const below of listing.folders) {
         pending.push(below);
         if (isNewTop || rejudged.has(folder)) rejudged.add(below);
@@ -100,10 +114,16 @@ export class Survey {
       if (listings.size % 128 === 0) await this.#shareTheLoop();
     }
     this.#listings = listings;
+    this.#watch.keepOnly(listings);
     return this.#summarise();
   }
 
-  async #list(folder: string, changed: number | undefined, matcher: Exclusions | undefined): Promise<Listing> {
+  #isCurrent(folder: string, { changed }: Listing): boolean {
+    return this.#watch.isQuiet(folder) || (changed !== undefined && changed === changeTimeOf(folder));
+  }
+
+  async #list(folder: string, matcher: Exclusions | undefined): Promise<Listing> {
+    const [identity, changed] = [identityOf(folder), changeTimeOf(folder)];
     const tick = (changed ?? 0) % 1000 === 0 ? CLOCK_TICK_MS.coarse : CLOCK_TICK_MS.fine;
     const isSettled = changed !== undefined && Date.now() - changed > tick;
     const entries = entriesOf(folder);
@@ -117,7 +137,7 @@ export class Survey {
       if (index % 128 === 0) await this.#shareTheLoop();
     }
     const isCheckout = entries?.some(({ name }) => name === ".git") ?? false;
-    return { changed: isSettled ? changed : undefined, folders, ignoreFiles, isCheckout, isLocked: !entries };
+    return { identity, changed: isSettled ? changed : undefined, folders, ignoreFiles, isCheckout, isLocked: !entries };
   }
 
   #summarise(): Findings {

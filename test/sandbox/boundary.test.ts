@@ -48,6 +48,15 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
     expect([has("home/ran"), has("home/.config/workgate/gateway.config.json")]).toEqual([true, false]);
   });
 
+  test("gives each package manager a cache that it can write, and cargo its settings", async () => {
+    const { run, write } = shellSession({ sandbox: "required" });
+    write("home/.cargo/config.toml", '[registry]\ndefault = "ours"\ntoken = "s3cret"\n');
+    const caches =
+      "$npm_config_cache $PNPM_HOME $PIP_CACHE_DIR $UV_CACHE_DIR $CARGO_HOME $GOMODCACHE $GRADLE_USER_HOME";
+    const result = await run(`set -u; mkdir -p ${caches} "\${MAVEN_OPTS##*=}" && cat "$CARGO_HOME/config.toml"`);
+    expect(result).toMatchObject({ success: true, stdout: '[registry]\ndefault = "ours"\n\n' });
+  });
+
   test("opens what policy.paths names, and nothing beside it", async () => {
     const { as, at, write, has, base } = shellSession();
     for (const file of ["docs/a", "other/a", "out/a", "home/.ssh/known", "home/.ssh/id", "home/.aws/config"])
@@ -92,6 +101,18 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
       write("root/.git", `gitdir: ${at(forged)}\n`);
       expect((await run("ls ..")).stdout).not.toContain("main");
     }
+  });
+
+  test("lets a submodule commit, with its configuration read-only from above and from within", async () => {
+    const { as, base, at } = shellSession();
+    const script = `git init -q lib && git -C lib commit -q --allow-empty -m one && cd root && git init -q &&
+      git -c protocol.file.allow=always submodule -q add ../lib vendor/lib`;
+    execSync(script, { cwd: base });
+    const above = as("one", { allowedPaths: [base], policy: policyOf({}) });
+    const within = as("two", { root: at("root/vendor/lib"), allowedPaths: [base], policy: policyOf({}) });
+    expect((await within("git commit --allow-empty -m two")).success).toBe(true);
+    const attempts = [await above("git -C vendor/lib config a.b c"), await within("git config a.b c")];
+    expect(attempts.map(({ code }) => code)).toEqual(["command_failed", "command_failed"]);
   });
 
   test("lets a root below a repository's top read it and commit, unless the session is pinned", async () => {

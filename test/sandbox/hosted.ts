@@ -31,6 +31,7 @@ export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratc
   const script = ids ? files.at("copy/test/sandbox/host.mjs") : path.resolve("test/sandbox/host.mjs");
   const child = fork(script, { ...ids, env, cwd: "/", execArgv: [] });
   onTestFinished(async () => {
+    if (child.signalCode) return;
     child.disconnect();
     await once(child, "exit");
   });
@@ -60,5 +61,5 @@ export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratc
   };
   /** Runs a command in `src` as the same user, with no sandbox. */
   const outside = (command: string) => ok("", command, { sandbox: "off" });
-  return { ...files, run, ok, outside, warnings };
+  return { ...files, run, ok, outside, warnings, child };
 }

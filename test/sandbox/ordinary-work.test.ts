@@ -1,5 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/needs.js";
+import { scatter, sleepers, uniqueSeconds } from "../support/processes.js";
 import { hosted, USERS } from "./hosted.js";
 
 describe.skipIf(lacks("bubblewrap")).each(USERS)("in a sandbox, as %s", (user) => {
@@ -85,6 +86,16 @@ describe.skipIf(lacks("bubblewrap")).each(USERS)("in a sandbox, as %s", (user) =
     await ok("app", `touch f && node -e 'fs.renameSync("f", "conf/prod/f")' && chmod 0 conf`, policy);
     expect((await run("app", "chmod 700 conf; grep -r s3cret .", policy)).stdout).toBe("");
     await outside("chmod 700 app/conf");
+  });
+
+  test("nothing is left after SIGKILL", async () => {
+    const { ok, outside, child } = hosted(user);
+    const seconds = uniqueSeconds();
+    await outside(`mkdir app; sleep ${seconds} &`);
+    await ok("app", `(${scatter(seconds)}) &`);
+    await expect.poll(() => sleepers(seconds)).toBe(5);
+    child.kill("SIGKILL");
+    await expect.poll(() => [child.signalCode, sleepers(seconds)]).toEqual(["SIGKILL", 0]);
   });
 
   test("ssh accepts the system's configuration, and no mount can be undone", async () => {

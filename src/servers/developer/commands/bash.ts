@@ -1,5 +1,4 @@
 import { constants } from "node:os";
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { Failure } from "../../../errors.js";
 import type { Exit, Launch } from "../../../platform/processes.js";
 import { findProgram } from "../../../platform/programs.js";
@@ -24,12 +23,6 @@ export function bashLaunch(script: string, cwd: string, env: Readonly<NodeJS.Pro
 export function exitCodeOf({ code, signal, error }: Exit): number {
   if (error) throw new Failure("io_error", `The command could not start: ${error.message}.`);
   return code ?? 128 + (constants.signals[signal as NodeJS.Signals] ?? 0);
-}
-
-/** Waits until what is already in the pipes has been read, which takes one whole turn of the event loop. */
-export async function pipesDrained(): Promise<void> {
-  await nextTurn();
-  await nextTurn();
 }
 
 /** What `work` gives, or why waiting for it stopped. */

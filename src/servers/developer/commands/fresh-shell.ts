@@ -1,10 +1,10 @@
 import type { Readable } from "node:stream";
 import { finished } from "node:stream/promises";
 import { judgeCommand } from "../../../policy/commands/index.js";
-import { within } from "../../../time.js";
+import { wholeTurn, within } from "../../../time.js";
 import type { Answer } from "../../tool.js";
 import { withProjects } from "../projects.js";
-import { bashLaunch, exitCodeOf, GRACE_MS, pipesDrained, waitFor } from "./bash.js";
+import { bashLaunch, exitCodeOf, GRACE_MS, waitFor } from "./bash.js";
 import { Reply } from "./reply.js";
 import { obey, type Request } from "./request.js";
 
@@ -31,7 +31,7 @@ async function run(command: string, request: Request, timeoutMs: number): Promis
 
   const exit = await waitFor(job.exited, timeoutMs, context.signal);
   if (typeof exit === "string") await job.end(GRACE_MS);
-  if (!(await within(LAST_OUTPUT_MS, closed))) await pipesDrained();
+  if (!(await within(LAST_OUTPUT_MS, closed))) await wholeTurn();
   streams.forEach(discardTheRest);
   if (exit === "cancelled") {
     reply.abandon();

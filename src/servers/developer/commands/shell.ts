@@ -1,6 +1,7 @@
 import { shellWord } from "../../../platform/programs.js";
 import type { Job } from "../../../platform/runner.js";
-import { exitCodeOf, pipesDrained } from "./bash.js";
+import { wholeTurn } from "../../../time.js";
+import { exitCodeOf } from "./bash.js";
 
 const LARGEST_REPORT = 4 << 20;
 const isWindows = process.platform === "win32";
@@ -117,11 +118,11 @@ export class Shell {
     const report = await new Promise<Report | undefined>((resolve) => {
       this.#onReport = resolve;
       // A last report may still be in its pipe.
-      this.#onExit = () => void pipesDrained().then(() => resolve(undefined));
+      this.#onExit = () => void wholeTurn().then(() => resolve(undefined));
       if (this.#hasExited) this.#onExit();
       else this.write(record);
     });
-    await pipesDrained();
+    await wholeTurn();
     return report ?? { exitCode: exitCodeOf(await this.#job.exited) };
   }
 }
