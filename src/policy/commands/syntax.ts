@@ -42,6 +42,9 @@ export function ambiguityOf(node: Bash.SyntaxNode): Objection | undefined {
       : undefined;
   }
   switch (node.type) {
+    case "Word":
+      if (!/\$(?:\\\n)+["']/.test(node.text)) return undefined;
+      return { text: node.text, reason: "a line break parts `$` from its quotes" };
     case "Assignment":
       if (node.value.type !== "Word" || !node.value.text.startsWith("(")) return undefined;
       return { text: node.text, reason: "text follows the parenthesis that ends an array" };

@@ -148,6 +148,7 @@ describe("deny", () => {
       PS4='$(id)'; set -x
       BASH_ENV='$(id)' bash -c :
       echo §{x@P}
+      $\⏎"id"
       echo "§{HOME%<({id,a})}"
       $\⏎unset id
       v=(a $(id))x
