@@ -2,11 +2,13 @@
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { configurationReference, jsonSchema } from "./generate/configuration.mjs";
+import { toolReference } from "./generate/tools.mjs";
 
 const { check } = parseArgs({ options: { check: { type: "boolean" } } }).values;
 const files = {
   "gateway.schema.json": jsonSchema(),
   "docs/configuration-reference.md": configurationReference(),
+  "docs/tools.md": await toolReference(),
 };
 
 for (const [name, text] of Object.entries(files)) {

@@ -1,6 +1,7 @@
+import { isRecord } from "../protocol/members.js";
 import type { Template } from "./config.js";
 import { expand, textOf } from "./expand.js";
-import { isRecord, type KeyPath, type Problems } from "./problems.js";
+import type { KeyPath, Problems } from "./problems.js";
 import { secretsIn } from "./secrets.js";
 
 /** What one configuration's parts share while they are resolved. */

@@ -1,10 +1,11 @@
 import fs from "node:fs";
 import path from "node:path";
+import { isRecord } from "../protocol/members.js";
 import type { Config } from "./config.js";
 import { Expander, type Resolution } from "./expander.js";
 import { parseJsonc } from "./jsonc.js";
 import { CONFIG_NAME, configPlace, locateConfig } from "./locate.js";
-import { isRecord, type KeyPath, Problems } from "./problems.js";
+import { type KeyPath, Problems } from "./problems.js";
 import { readSavedText } from "./saved-text.js";
 import { configSchema } from "./schema.js";
 import { checkPrefixes, resolveServer } from "./server.js";

@@ -1,5 +1,6 @@
 // Entries are pasted from other tools' files, keys and all.
-import { isRecord, type KeyPath, type Problems } from "./problems.js";
+import { isRecord } from "../protocol/members.js";
+import type { KeyPath, Problems } from "./problems.js";
 
 const UNUSED = `
   description name title display_name displayName icon iconPath note notes comment version gallery bundled source id

@@ -47,7 +47,3 @@ function spell(path: KeyPath): string {
   );
   return steps.join("").replace(/^\./, "");
 }
-
-export function isRecord(value: unknown): value is Record<string, unknown> {
-  return typeof value === "object" && value !== null && !Array.isArray(value);
-}

@@ -1,9 +1,10 @@
 import path from "node:path";
+import { isRecord } from "../protocol/members.js";
 import type { ServerConfig } from "./config.js";
 import { Expander, type Resolution } from "./expander.js";
 import { type Entry, resolveLaunch } from "./launch.js";
 import { readPasted } from "./pasted.js";
-import { isRecord, type KeyPath, type Problems } from "./problems.js";
+import type { KeyPath, Problems } from "./problems.js";
 import { serverSchema, type ServerSettings } from "./server-schema.js";
 import { realSetting } from "./settings.js";
 import { validate } from "./validate.js";

@@ -1,5 +1,6 @@
 import type { z } from "zod";
-import { isRecord, type KeyPath, type Problems } from "./problems.js";
+import { isRecord } from "../protocol/members.js";
+import type { KeyPath, Problems } from "./problems.js";
 import { suggestion } from "./spelling.js";
 
 const KINDS: Readonly<Record<string, string>> = {

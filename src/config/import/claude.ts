@@ -1,7 +1,7 @@
 // Claude Code and Claude Desktop.
 import { homedir } from "node:os";
 import path from "node:path";
-import { isRecord } from "../problems.js";
+import { isRecord } from "../../protocol/members.js";
 import { readCommonEntry } from "./common-entry.js";
 import { type Dialect, LITERAL, variable } from "./dialect.js";
 import type { Draft } from "./draft.js";

@@ -1,5 +1,5 @@
+import { isRecord } from "../../protocol/members.js";
 import { referenceTo } from "../expand.js";
-import { isRecord } from "../problems.js";
 import { readOAuth } from "./common-entry.js";
 import type { Draft } from "./draft.js";
 import type { ServerDraft } from "./server-draft.js";

@@ -1,5 +1,5 @@
 import { UsageError } from "../../errors.js";
-import { isRecord } from "../problems.js";
+import { isRecord } from "../../protocol/members.js";
 
 /** One object of another tool's file. It remembers which keys were read, so that the rest can be named. */
 export class Fields {

@@ -1,6 +1,6 @@
 import path from "node:path";
 import { UsageError } from "../../errors.js";
-import { isRecord } from "../problems.js";
+import { isRecord } from "../../protocol/members.js";
 import type { GatewayConfig } from "../schema.js";
 import type { Agent } from "./agent-entry.js";
 import { importClaudeCode, importClaudeDesktop } from "./claude.js";

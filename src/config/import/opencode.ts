@@ -1,8 +1,8 @@
 import path from "node:path";
 import { UsageError } from "../../errors.js";
 import { expandHome } from "../../platform/paths.js";
+import { isRecord } from "../../protocol/members.js";
 import { escapeReferences } from "../expand.js";
-import { isRecord } from "../problems.js";
 import { readSavedText } from "../saved-text.js";
 import { readOAuth } from "./common-entry.js";
 import { type Dialect, variable } from "./dialect.js";

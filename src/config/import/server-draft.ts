@@ -1,5 +1,5 @@
 import path from "node:path";
-import { isRecord } from "../problems.js";
+import { isRecord } from "../../protocol/members.js";
 import type { ServerEntry } from "../server-schema.js";
 import { MAIN_SCRIPT } from "./agent-entry.js";
 import { type Dialect, LITERAL, translate } from "./dialect.js";
