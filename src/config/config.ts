@@ -106,4 +106,6 @@ export interface ServerConfig {
   readonly commandArguments: readonly string[];
   readonly sandbox: boolean;
   readonly pin: boolean;
+  /** From a pasted `includeTools` or the like: the only tools to offer, in the server's own spelling. */
+  readonly onlyTools?: readonly string[];
 }

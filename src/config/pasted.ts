@@ -58,7 +58,7 @@ export function readPasted(pasted: Record<string, unknown>, path: KeyPath, probl
     } else if ([...ONLY_THESE_TOOLS, "available_tools", ...NOT_THESE_TOOLS].includes(key)) {
       const names = toolNames(value, at, problems);
       const denies = NOT_THESE_TOOLS.includes(key);
-      const meansAll = names.includes("*") || (key === "available_tools" && names.length === 0);
+      const meansAll = key === "tools" ? names.includes("*") : key === "available_tools" && names.length === 0;
       if (denies) deniedTools.push(...names);
       else if (!meansAll) onlyTools = names.filter((name) => onlyTools?.includes(name) ?? true);
       obeyed(`Here it is policy.tools.${denies ? "deny" : "allow"}.`);

@@ -53,11 +53,6 @@ export function resolveServer(name: string, written: unknown, resolution: Resolu
   checkFit(entry, kind);
   const launch = resolveLaunch(entry);
   const pathMap = kind === "builtin" ? [] : resolvePathMap(entry);
-  if (onlyTools !== undefined) {
-    expander.missing.add(
-      problems.describe(at, "its entry lists the only tools to offer. Move the list to policy.tools.allow."),
-    );
-  }
   const { prefix = name, protocol, startTimeoutSeconds, idleSeconds, maxInstances, concurrency } = settings;
   const server: ServerConfig = {
     name,
@@ -77,6 +72,7 @@ export function resolveServer(name: string, written: unknown, resolution: Resolu
     commandArguments: settings.commandArguments ?? [],
     sandbox: settings.sandbox,
     pin: settings.pin,
+    onlyTools,
   };
   return { server, deny: deniedTools.map((tool) => (prefix === "" ? tool : `${prefix}__${tool}`)) };
 }

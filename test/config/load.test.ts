@@ -350,7 +350,9 @@ describe("pasted entries", () => {
   });
 
   test("a list of the only tools is never ignored", () => {
-    expect(loader().server({ command: "x", includeTools: ["a"] }).unavailable).toMatch(/policy.tools.allow/);
+    const { server } = loader();
+    const lists = [{ includeTools: ["a", "b"], enabled_tools: ["b"] }, { includeTools: [] }, { available_tools: [] }];
+    expect(lists.map((list) => server({ command: "x", ...list }).onlyTools)).toEqual([["b"], [], undefined]);
   });
 });
 
