@@ -125,6 +125,8 @@ export class Gateway {
     this.policies.configure(config);
     this.catalogue.configure(config);
     for (const warning of config.warnings) this.log.warn(warning);
+    for (const { name, unavailable } of config.servers)
+      if (unavailable !== undefined) this.log.warn(`Server '${name}' is unavailable: ${unavailable}`);
     for (const [session, { root }] of this.tenures.sessions) this.reviewTenure(session, root);
     for (const kind of LIST_KINDS) this.listeners.listChanged(kind);
   }

@@ -44,7 +44,7 @@ export async function routeName(gateway: Gateway, call: Call, kind: NamedKind, n
   if (!server || (rival && view.prefixOf(rival) === view.prefixOf(server))) throw new UnknownName(kind, name);
   const start = prefixed(view.prefixOf(server), "");
   const mayGuess = !needsListedNames(seat.policy) && !server.pins && !view[kind].has(name) && name.startsWith(start);
-  if (mayGuess) return routeTo(server, name.slice(start.length));
+  if (mayGuess && !server.config.onlyTools) return routeTo(server, name.slice(start.length));
   throw failure ?? new UnknownName(kind, name);
 }
 

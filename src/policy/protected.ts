@@ -106,7 +106,7 @@ export class Protections {
 
 function userSettings({ configFile }: Confinement): string[] {
   return [
-    ...(configFile === undefined ? [] : [configFile]),
+    ...(configFile === undefined ? [] : [configFile, realPathOrSame(configFile)]),
     ...realPathsIn(configHome(), ["workgate/gateway.config.json", "git/config"]),
     ...realPathsIn(homedir(), [".gitconfig"]),
   ].map(foldName);

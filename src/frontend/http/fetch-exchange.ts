@@ -9,7 +9,7 @@ export class FetchExchange implements Exchange {
   readonly query: string;
   readonly localAddress = undefined;
   readonly response: Promise<Response>;
-  readonly headers = new Headers();
+  readonly headers: Headers = new Headers();
   private readonly host: string;
   private readonly stream = new PassThrough();
   private settle!: (response: Response) => void;
