@@ -36,15 +36,15 @@ export function differsInSh(node: Bash.SyntaxNode): boolean {
 
 /** The corners in which bash has been seen to run a command that the parser takes for text, each with its reason. */
 export function ambiguityOf(node: Bash.SyntaxNode): Objection | undefined {
+  if (node.type === "Word" && /\$(?:\\\n)+["']/.test(node.text)) {
+    return { text: node.text, reason: "a line break parts `$` from its quotes" };
+  }
   if (isPlain(node)) {
     return hidesExpansion(node.text)
       ? { text: node.text, reason: "it holds an expansion in an unusual form" }
       : undefined;
   }
   switch (node.type) {
-    case "Word":
-      if (!/\$(?:\\\n)+["']/.test(node.text)) return undefined;
-      return { text: node.text, reason: "a line break parts `$` from its quotes" };
     case "Assignment":
       if (node.value.type !== "Word" || !node.value.text.startsWith("(")) return undefined;
       return { text: node.text, reason: "text follows the parenthesis that ends an array" };
