@@ -60,8 +60,7 @@ export class Downstream {
 
   /** A session that lacks one of the server's variables does not see it. */
   isVisibleWith(vars: Placement["vars"]): boolean {
-    const { variables } = this.pool;
-    return variables.length === 0 || variables.every((name) => vars !== undefined && Object.hasOwn(vars, name));
+    return this.pool.variables.every((name) => vars !== undefined && Object.hasOwn(vars, name));
   }
 
   canRunAt(placement: Placement): boolean {
@@ -90,7 +89,9 @@ export class Downstream {
       return this.filling;
     clearInterval(this.awaitingLogin);
     const done = this.listInScratch().then(
-      () => void (this.failures = 0),
+      () => {
+        this.failures = 0;
+      },
       (error: unknown) => {
         if (error instanceof LoginNeeded) this.fillAfterLogin(error);
         else this.refillAt = Date.now() + Math.min(LONGEST_REFILL_MS, FIRST_REFILL_MS * 2 ** this.failures++);

@@ -98,7 +98,9 @@ export class Instance {
   resources(fresh: boolean): Promise<Resources> {
     if (fresh || !this.resourceLists) {
       const lists = this.whileBusy(() => this.withLink(this.lifetime, readResources));
-      lists.catch(() => void (this.resourceLists === lists && (this.resourceLists = undefined)));
+      lists.catch(() => {
+        if (this.resourceLists === lists) this.resourceLists = undefined;
+      });
       this.resourceLists = lists;
     }
     return this.resourceLists;
@@ -205,7 +207,9 @@ export class Instance {
 
   private eventsOf(linkOf: () => Link | undefined): LinkEvents {
     const { server, surroundings } = this.keeper;
-    const relist = coalesced(RELISTING_PAUSE_MS, async () => void (this.link && (await this.relist())));
+    const relist = coalesced(RELISTING_PAUSE_MS, async () => {
+      if (this.link) await this.relist();
+    });
     const announceResources = coalesced(RELISTING_PAUSE_MS, () =>
       surroundings.listChanged("resources", this.placement && this.users),
     );

@@ -61,7 +61,9 @@ export class Launcher {
     const { server, surroundings } = this;
     const roots = placement?.workingDir === undefined ? undefined : resultOf(rootsOf(server, placement.workingDir));
     let greeted = false;
-    const closed = (reason: string): void => void (greeted && events.closed(reason));
+    const closed = (reason: string): void => {
+      if (greeted) events.closed(reason);
+    };
     const link = new RpcLink({
       server,
       log: surroundings.log,

@@ -11,7 +11,10 @@ export class Turns {
   /** Gives nothing if the turn has come at once. Each turn that comes must be ended with `leave`. */
   enter(session: string, cancellation: Cancellation): Promise<void> | undefined {
     cancellation.check();
-    if (this.running < this.concurrency) return void this.running++;
+    if (this.running < this.concurrency) {
+      this.running++;
+      return undefined;
+    }
     return new Promise((resolve, reject) => {
       const queue = this.waiting.get(session) ?? new Set();
       const admit = (): void => {
@@ -28,7 +31,10 @@ export class Turns {
   }
 
   leave(): void {
-    if (this.waiting.size === 0) return void this.running--;
+    if (this.waiting.size === 0) {
+      this.running--;
+      return;
+    }
     const [session, queue] = this.waiting.entries().next().value as [string, Set<() => void>];
     const admit = queue.values().next().value as () => void;
     queue.delete(admit);

@@ -28,7 +28,9 @@ export function quietAgent(origin: Origin, line: Line | undefined, onProgress?: 
     clientInfo: undefined,
     logLevel: undefined,
     wantsProgress: onProgress !== undefined,
-    notify: (method, params) => void (method === "notifications/progress" && onProgress?.(params)),
+    notify(method, params) {
+      if (method === "notifications/progress") onProgress?.(params);
+    },
     ask: () => Promise.reject(new Failure("server_unavailable", "There is no agent to ask.")),
   };
 }

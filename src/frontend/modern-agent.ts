@@ -145,7 +145,8 @@ export class ModernAgent implements Agent {
     this.respond(outcomeFrom("result", replacing(outcome.members, state)), status);
   }
 
-  private takeOver(round: Round): void {
+  /** Carries on with the agent's next request. */
+  takeOver(round: Round): void {
     this.unpark?.();
     this.attached = { round, stopWatching: round.reply.watch(this.cancellation) };
     if (this.ending) return this.finish(this.ending.outcome, this.ending.status);

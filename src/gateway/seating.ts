@@ -49,7 +49,7 @@ async function takeSeat(gateway: Gateway, call: Call, root: string | null | unde
   let session = await identify(gateway, call);
   const own = session;
   const resolutions = (): Map<string, string> =>
-    line?.resolutions ?? (own ? (own.resolutions ??= new Map()) : new Map());
+    line?.resolutions ?? (own ? (own.resolutions ??= new Map<string, string>()) : new Map<string, string>());
   call.session = session;
   const place = locate(session?.state ?? NO_HISTORY, { directory, origin, root, resolutions }, gateway.config);
   session ??= await statelessSession(gateway, place, directory ?? origin.dir, origin.profile);

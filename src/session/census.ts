@@ -21,7 +21,9 @@ export class Census {
     if (this.stored === undefined) {
       this.counting ??= this.store
         .keys(SESSIONS)
-        .then((keys) => void (this.stored = keys.length))
+        .then((keys) => {
+          this.stored = keys.length;
+        })
         .finally(() => (this.counting = undefined));
       await this.counting;
     }

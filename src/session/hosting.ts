@@ -119,7 +119,10 @@ export class Hosting {
     let found = false;
     for (const address of this.addressesOf(id)) {
       let stored: SessionRecord | undefined;
-      await this.registry.store.update(SESSIONS, address, (current) => void (stored = current));
+      await this.registry.store.update(SESSIONS, address, (current) => {
+        stored = current;
+        return undefined;
+      });
       if (stored) this.registry.census.addStored(-1);
       const session = this.registry.live.get(address);
       found ||= stored ? !hasExpired(stored) : session !== undefined;

@@ -50,7 +50,9 @@ export const SESSIONS: Format<SessionRecord> = {
     absentOr(record.move, (move) => isRecord(move) && areTexts([move.workingDir, move.root])) &&
     absentOr(
       record.host,
-      (host) => isRecord(host) && areTexts([host.tokenHash, host.root, ...Object.values(host.vars ?? {})]),
+      (host) =>
+        isRecord(host) &&
+        areTexts([host.tokenHash, host.root, ...Object.values((host.vars ?? {}) as Record<string, unknown>)]),
     ),
 };
 

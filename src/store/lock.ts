@@ -27,7 +27,9 @@ export function withFileLock<T>(file: string, work: () => Promise<T>, patienceMs
     }
   };
   const result = turns.get(lock)?.then(run) ?? run();
-  const leave = (): void => void (turns.get(lock) === turn && turns.delete(lock));
+  const leave = (): void => {
+    if (turns.get(lock) === turn) turns.delete(lock);
+  };
   const turn = result.then(leave, leave);
   turns.set(lock, turn);
   return result;

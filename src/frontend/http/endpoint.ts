@@ -136,7 +136,9 @@ export class Endpoint {
     };
     reply.ping();
     connection.attach(stream);
-    exchange.onClose(() => void (connection.stream === stream && (connection.stream = undefined)));
+    exchange.onClose(() => {
+      if (connection.stream === stream) connection.stream = undefined;
+    });
   }
 
   private replyTo(exchange: Exchange, isAnswer = true): HttpReply {
