@@ -1,8 +1,92 @@
-import { Hono } from "hono";
+import { type Context, Hono } from "hono";
+import { Failure, StatusFailure } from "../errors.js";
 import type { Access } from "../frontend/http/access.js";
 import type { Gateway } from "../gateway/gateway.js";
+import { checked, readJson, readQuery } from "./input.js";
+import { openApiRoute } from "./openapi.js";
+import { Denial, type FailureStatus, jsonResponse, type Route, type Services } from "./route.js";
+import { approvalRoutes } from "./routes/approvals.js";
+import { auditRoutes } from "./routes/audit.js";
+import { healthRoutes } from "./routes/health.js";
+import { serverRoutes } from "./routes/servers.js";
+import { sessionRoutes } from "./routes/sessions.js";
+
+/** A route listed here is served, guarded and described. */
+const ROUTES: readonly ((services: Services) => Route[])[] = [
+  healthRoutes,
+  sessionRoutes,
+  approvalRoutes,
+  serverRoutes,
+  auditRoutes,
+];
+
+const STATUSES: Readonly<Record<string, FailureStatus>> = {
+  invalid_arguments: 400,
+  directory_invalid: 400,
+  directory_not_allowed: 400,
+  not_found: 404,
+  too_large: 413,
+  busy: 429,
+};
 
 /** Every route but `/mcp`. Host and Origin have been checked already. */
-export function createApp(_gateway: Gateway, _access: Access): Hono {
-  return new Hono().get("/healthz", (context) => context.json({ status: "ok" }));
+export function createApp(gateway: Gateway, access: Access): Hono {
+  const services = { gateway, access };
+  const routes = ROUTES.flatMap((routesOf) => routesOf(services));
+  const app = new Hono();
+  for (const route of [...routes, openApiRoute(routes)])
+    app.on(route.method, route.path, (context) => respond(route, context, services));
+  return app.notFound((context) => respond(UNKNOWN, context, services));
+}
+
+const UNKNOWN: Route = {
+  method: "get",
+  path: "*",
+  open: true,
+  handle({ request }) {
+    throw new Failure("not_found", `There is no such route for ${request.method}. /v1/openapi.json lists them.`);
+  },
+};
+
+async function respond(route: Route, context: Context, { gateway, access }: Services): Promise<Response> {
+  const response = await answer(route, context, access).catch((error: unknown) => failure(error, gateway));
+  if (!response.headers.has("cache-control")) response.headers.set("cache-control", "no-store");
+  response.headers.set("x-content-type-options", "nosniff");
+  return response;
+}
+
+async function answer(route: Route, { req }: Context, access: Access): Promise<Response> {
+  const request = req.raw;
+  if (!route.open) await requireOwner(request, access);
+  const value = await route.handle({
+    request,
+    id: req.param("id") ?? "",
+    query: route.query && checked(route.query, readQuery(request)),
+    body: route.body && checked(route.body, await readJson(request)),
+  });
+  if (value instanceof Response) return value;
+  const status = route.describe?.status ?? 200;
+  return value === undefined ? new Response(null, { status }) : jsonResponse(JSON.stringify(value), status);
+}
+
+async function requireOwner(request: Request, access: Access): Promise<void> {
+  const identity = await access.identify(request.headers.get("authorization") ?? undefined);
+  if (identity === "owner") return;
+  throw typeof identity === "object"
+    ? new Denial(403, "A session's token opens /mcp alone. This route needs the owner token.")
+    : new Denial(401, "Send the owner token as Authorization: Bearer TOKEN.");
+}
+
+function failure(error: unknown, { log, redactor }: Gateway): Response {
+  const send = (status: FailureStatus, code: string, message: string): Response => {
+    const response = jsonResponse(JSON.stringify({ error: { code, message: redactor.redact(message) } }), status);
+    if (status === 401) response.headers.set("www-authenticate", "Bearer");
+    return response;
+  };
+  if (error instanceof Denial)
+    return send(error.status, error.status === 401 ? "unauthorized" : "forbidden", error.message);
+  if (error instanceof StatusFailure) return send(error.status, error.code, error.message);
+  if (error instanceof Failure) return send(STATUSES[error.code] ?? 503, error.code, error.message);
+  log.error("A request to the host API failed unexpectedly", { error: (error as Error).stack });
+  return send(503, "io_error", "The request failed unexpectedly. The gateway's log says why.");
 }

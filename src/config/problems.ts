@@ -32,8 +32,13 @@ export class Problems {
     return this.#errors.length > 0;
   }
 
+  /** Each problem once, in the file's order. */
+  get texts(): string[] {
+    return [...new Set(this.#errors.toSorted((a, b) => a.line - b.line).map(({ text }) => text))];
+  }
+
   toError(): UsageError {
-    const texts = [...new Set(this.#errors.toSorted((a, b) => a.line - b.line).map(({ text }) => text))];
+    const { texts } = this;
     if (texts.length === 1) return new UsageError(texts[0]);
     const more = texts.length > MAX_SHOWN ? [`and ${texts.length - MAX_SHOWN} more`] : [];
     const heading = `The configuration has ${texts.length} problems:`;

@@ -54,6 +54,11 @@ export class Downstream {
     return this.common !== undefined;
   }
 
+  /** As listed for everybody, if that is known. */
+  get toolCount(): number | undefined {
+    return this.common?.tools.length;
+  }
+
   get hasVariants(): boolean {
     return this.variants.size > 0;
   }

@@ -57,7 +57,8 @@ async function takeSeat(gateway: Gateway, call: Call, root: string | null | unde
   unseat(call);
   const seat = new Seat(gateway, session, place, origin);
   call.seat = seat;
-  if (session.freed) throw new Failure("session_required", "This session has just ended.");
+  if (session.freed)
+    throw new Failure("session_required", "This session has been ended. The user must connect the agent again.");
   const { callsPerSession } = gateway.config.limits;
   if (session.calls.size >= callsPerSession) {
     throw new Failure(
@@ -67,6 +68,7 @@ async function takeSeat(gateway: Gateway, call: Call, root: string | null | unde
   }
   session.calls.add(call.cancellation);
   line?.serve(session);
+  if (!place.tentative || !session.lastReport) session.lastReport = place.reportIsGood ? place.report : null;
   if (!place.tentative) gateway.tenures.endUnless(session, place.root, seat.policy);
   if (place.problem !== undefined) logProblem(gateway, line ?? session, place);
   const remembering = remember(gateway, seat, directory !== undefined, origin.forgetful);

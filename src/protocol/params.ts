@@ -27,7 +27,7 @@ export interface Params {
 
 const READ_KEYS = ["name", "arguments", "_meta", "uri", "ref", "requestState", "inputResponses"];
 const SPELLINGS = new Map(READ_KEYS.map((key) => [key.toLowerCase(), key]));
-const LONGEST_SESSION_ID = 512;
+export const LONGEST_SESSION_ID = 512;
 
 type Draft = { -readonly [Key in keyof Params]: Params[Key] };
 
@@ -52,8 +52,12 @@ export function repeatedKey(key: string): RpcError {
   return new RpcError(INVALID_PARAMS, `Send "${key}" once, spelt exactly so: servers disagree on which copy counts.`);
 }
 
+export function isSessionId(id: unknown): id is string {
+  return typeof id === "string" && id !== "" && id.length <= LONGEST_SESSION_ID && !/[\0\p{Cs}]/u.test(id);
+}
+
 export function checkSessionId(id: unknown): string {
-  if (typeof id === "string" && id !== "" && id.length <= LONGEST_SESSION_ID && !/[\0\p{Cs}]/u.test(id)) return id;
+  if (isSessionId(id)) return id;
   throw new RpcError(
     INVALID_PARAMS,
     `A session id must be text of 1 to ${LONGEST_SESSION_ID} characters, without NUL.`,

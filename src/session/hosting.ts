@@ -1,13 +1,16 @@
 import { randomBytes, randomUUID } from "node:crypto";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Config } from "../config/config.js";
 import { sha256 } from "../digest.js";
 import { Failure, StatusFailure } from "../errors.js";
-import { NewerFormat } from "../store/store.js";
+import { unlessNewer } from "../store/store.js";
+import { BETWEEN_TURNS } from "../store/sweep.js";
 import { checkAllowed, realDirectory, spelledPath } from "./directory.js";
 import { addressOf, hasExpired, newRecord, SESSIONS, type SessionRecord } from "./record.js";
 import type { Registry } from "./registry.js";
+import type { Session } from "./session.js";
 
-export interface SessionChanges {
+interface SessionChanges {
   readonly workingDir?: string | undefined;
   /** `null` takes the time limit away. */
   readonly ttlSeconds?: number | null | undefined;
@@ -15,13 +18,19 @@ export interface SessionChanges {
   readonly vars?: Readonly<Record<string, string>> | undefined;
 }
 
-export interface NewSession extends SessionChanges {
+interface NewSession extends SessionChanges {
   readonly workingDir: string;
   readonly id?: string | undefined;
   readonly profile?: string | undefined;
 }
 
-/** What a host does to stored sessions. Its input has the right types already; what it means is checked here. */
+export interface Found {
+  readonly record: SessionRecord;
+  /** Present while this process is serving it. */
+  readonly session?: Session | undefined;
+}
+
+/** What a host does to sessions. Its input has the right types already; what it means is checked here. */
 export class Hosting {
   constructor(
     private readonly registry: Registry,
@@ -36,9 +45,9 @@ export class Hosting {
     vars,
   }: NewSession): Promise<{ record: SessionRecord; token: string }> {
     const { profiles, limits } = this.config();
-    const { store, census, live } = this.registry;
+    const { store, census } = this.registry;
     if (profile !== undefined && !profiles.has(profile))
-      throw new Failure("invalid_arguments", unknownProfile(profile, this.config()));
+      throw new Failure("invalid_arguments", `profile: ${unknownProfile(profile, this.config())}`);
     const address = addressOf(id);
     // The token says where its session is stored, so no index is needed.
     const token = `wg_${address}_${randomBytes(32).toString("base64url")}`;
@@ -49,7 +58,8 @@ export class Hosting {
       "invalid_arguments",
       `id: a session named '${id}' exists already. Delete it, or choose another id.`,
     );
-    for (const each of this.addressesOf(id)) if ((await this.registry.current(each)) || live.has(each)) throw inUse;
+    for (const each of this.addressesOf(id)) if (await this.at(each)) throw inUse;
+    if (this.unnamed(id)) throw inUse;
 
     await census.prepare(limits.sessions);
     census.admit(limits.sessions);
@@ -66,42 +76,51 @@ export class Hosting {
     return { record, token };
   }
 
-  async get(id: string): Promise<SessionRecord> {
+  async get(id: string): Promise<Found> {
     for (const address of this.addressesOf(id)) {
-      const record = await this.registry.current(address);
-      if (record) return record;
+      const found = await this.at(address);
+      if (found) return found;
     }
-    throw noSuchSession(id);
+    const session = this.unnamed(id);
+    if (!session) throw noSuchSession(id);
+    return { record: session.state, session };
   }
 
-  /** Stored sessions, in an order that does not change while they are paged through. */
-  async list(limit: number, cursor = ""): Promise<{ records: SessionRecord[]; nextCursor: string | undefined }> {
-    const records: SessionRecord[] = [];
+  /** Stored sessions and then this process's unnamed ones, in an order that does not change while they are paged through. */
+  async list(limit: number, cursor = ""): Promise<{ found: Found[]; nextCursor: string | undefined }> {
+    const { store, live } = this.registry;
+    const unnamed = new Map<string, Session>();
+    const keys = new Set(await store.keys(SESSIONS));
+    for (const session of live.values()) {
+      if (session.isStored) keys.add(session.address);
+      else unnamed.set(`u${session.id}`, session);
+    }
+    const found: Found[] = [];
     let last = cursor;
-    for (const address of await this.registry.store.keys(SESSIONS)) {
-      if (address <= cursor) continue;
-      const record = await this.registry.current(address).catch((error: unknown) => {
-        if (!(error instanceof NewerFormat)) throw error;
-      });
-      if (!record) continue;
-      if (records.length === limit) return { records, nextCursor: last };
-      records.push(record);
-      last = address;
+    for (const [index, key] of [...keys, ...unnamed.keys()]
+      .filter((each) => each > cursor)
+      .sort()
+      .entries()) {
+      if (index % BETWEEN_TURNS === BETWEEN_TURNS - 1) await nextTurn();
+      const session = unnamed.get(key);
+      const next = session ? { record: session.state, session } : await this.at(key).catch(unlessNewer);
+      if (!next) continue;
+      if (found.length === limit) return { found, nextCursor: last };
+      found.push(next);
+      last = key;
     }
-    return { records, nextCursor: undefined };
+    return { found, nextCursor: undefined };
   }
 
-  async update(id: string, { workingDir, ttlSeconds, vars }: SessionChanges): Promise<SessionRecord> {
+  async update(id: string, { workingDir, ttlSeconds, vars }: SessionChanges): Promise<Found> {
+    if (!(await this.get(id)).record.host) {
+      const text = `Session '${id}' was made by an agent. Only a host's own sessions can be changed.`;
+      throw new StatusFailure(409, "invalid_arguments", text);
+    }
     const root = workingDir === undefined ? undefined : this.rootOf(workingDir);
     const address = addressOf(id);
     const record = await this.registry.store.update(SESSIONS, address, (stored) => {
-      if (!stored || hasExpired(stored)) throw noSuchSession(id);
-      if (!stored.host)
-        throw new StatusFailure(
-          409,
-          "invalid_arguments",
-          `Session '${id}' was named by an agent. Only a host's own sessions can be changed.`,
-        );
+      if (!stored?.host || hasExpired(stored)) throw noSuchSession(id);
       return {
         ...stored,
         usedAt: Date.now(),
@@ -111,7 +130,7 @@ export class Hosting {
       };
     });
     await this.registry.current(address);
-    return record as SessionRecord;
+    return { record: record as SessionRecord, session: this.registry.live.get(address) };
   }
 
   /** Resolves once the session's calls, terminals and own instances have ended. */
@@ -128,7 +147,23 @@ export class Hosting {
       found ||= stored ? !hasExpired(stored) : session !== undefined;
       if (session) await this.registry.free(session, true);
     }
-    if (!found) throw noSuchSession(id);
+    if (found) return;
+    const session = this.unnamed(id);
+    if (!session) throw noSuchSession(id);
+    await this.registry.free(session, true);
+  }
+
+  /** A named session that the disk had no room for is still found. */
+  private async at(address: string): Promise<Found | undefined> {
+    const stored = await this.registry.current(address);
+    const session = this.registry.live.get(address);
+    const record = session?.state ?? stored;
+    return record && { record, session };
+  }
+
+  private unnamed(id: string): Session | undefined {
+    for (const session of this.registry.live.values()) if (!session.isStored && session.id === id) return session;
+    return undefined;
   }
 
   /** A name stands for one session under each profile. */
@@ -137,9 +172,13 @@ export class Hosting {
   }
 
   private rootOf(workingDir: string): string {
-    const real = realDirectory(spelledPath(workingDir));
-    checkAllowed(this.config().workspace.allowedPaths, real);
-    return real;
+    try {
+      const real = realDirectory(spelledPath(workingDir));
+      checkAllowed(this.config().workspace.allowedPaths, real);
+      return real;
+    } catch (error) {
+      throw error instanceof Failure ? new Failure(error.code, `workingDir: ${error.message}`) : error;
+    }
   }
 }
 

@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { sameHash, sha256 } from "../digest.js";
 import { Failure } from "../errors.js";
-import { NewerFormat, type Store } from "../store/store.js";
+import { type Store, unlessNewer } from "../store/store.js";
 import { Census } from "./census.js";
 import type { Credential } from "./origin.js";
 import { addressOf, hasExpired, isSameSession, newRecord, SESSIONS, type SessionRecord } from "./record.js";
@@ -34,9 +34,7 @@ export class Registry {
   async authenticate(token: string): Promise<Credential | undefined> {
     const address = TOKEN.exec(token)?.[1];
     if (address === undefined) return undefined;
-    const record = await this.current(address).catch((error: unknown) => {
-      if (!(error instanceof NewerFormat)) throw error;
-    });
+    const record = await this.current(address).catch(unlessNewer);
     if (!record?.host || !sameHash(record.host.tokenHash, sha256(token))) return undefined;
     return { token, session: this.live.get(address) ?? this.revive(address, record), checkedAt: Date.now() };
   }

@@ -21,6 +21,8 @@ export class Session {
   pending: readonly Amendment[] = [];
   /** Settles when those have been written, or have failed. */
   writing: Promise<unknown> | undefined;
+  /** What its latest call here was reported to be in, by any source: `null` for no good directory. */
+  lastReport: string | null | undefined;
   /** For requests that come on no connection. */
   resolutions: Map<string, string> | undefined;
 
@@ -37,7 +39,9 @@ export class Session {
   }
 
   adopt(record: SessionRecord): void {
+    const { host, reported } = this.state;
     this.saved = record;
     this.state = this.pending.length === 0 ? record : this.pending.reduce((state, amend) => amend(state), record);
+    if (this.state.host?.root !== host?.root || this.state.reported !== reported) this.lastReport = undefined;
   }
 }

@@ -60,6 +60,10 @@ export class FileStore implements Store {
     return keys.sort();
   }
 
+  async ready(): Promise<boolean> {
+    return true;
+  }
+
   async close(): Promise<void> {}
 
   private fileOf({ shelf }: Format<Versioned>, key: string): string {

@@ -25,6 +25,8 @@ export interface Store {
   update<T extends Versioned>(format: Format<T>, key: string, change: Change<T>): Promise<T | undefined>;
   /** In ascending order. */
   keys(format: Format<Versioned>): Promise<string[]>;
+  /** Whether it can be reached now. It never rejects. */
+  ready(): Promise<boolean>;
   close(): Promise<void>;
 }
 
@@ -33,6 +35,11 @@ export class NewerFormat extends Failure {
   constructor(where: string) {
     super("io_error", `${where} was written by a newer workgate, and is left alone. Upgrade workgate to use it.`);
   }
+}
+
+/** For a `catch` that passes over a newer document, and throws anything else again. */
+export function unlessNewer(error: unknown): undefined {
+  if (!(error instanceof NewerFormat)) throw error;
 }
 
 /** Gives `undefined` for a damaged document. */

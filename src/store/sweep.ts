@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { type Format, NewerFormat, type Store, type Versioned } from "./store.js";
+import { type Format, type Store, unlessNewer, type Versioned } from "./store.js";
 
-const BETWEEN_TURNS = 64;
+/** How many documents are read before the event loop gets a turn. */
+export const BETWEEN_TURNS = 64;
 
 /** Deletes the documents that are of no more use, a few at a time, and gives the number that remain. */
 export async function sweep<T extends Versioned>(
@@ -19,7 +20,7 @@ export async function sweep<T extends Versioned>(
         document = await store.update(format, key, (current) => (current && isDead(current) ? undefined : current));
       if (document) remaining++;
     } catch (error) {
-      if (!(error instanceof NewerFormat)) throw error;
+      unlessNewer(error);
     }
   }
   return remaining;
