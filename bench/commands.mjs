@@ -56,7 +56,7 @@ async function gateway(root, policy) {
   });
   send({ method: "notifications/initialized" });
   return {
-    async millisecondsFor(command, ending) {
+    millisecondsFor: async (command, ending) => {
       const started = performance.now();
       const reply = await request("tools/call", { name: "developer__execute_command", arguments: { command } });
       const elapsed = performance.now() - started;

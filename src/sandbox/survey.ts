@@ -48,6 +48,8 @@ export class Survey {
   #findings: Findings | undefined;
   #latest: Promise<unknown> = Promise.resolve();
   #upcoming: Promise<Findings> | undefined;
+  /** Whether the last walk got to its end, so that the findings go with the listings. */
+  #isComplete = false;
   #startedAt = 0;
   #turnEndsAt = 0;
 
@@ -76,13 +78,26 @@ export class Survey {
       this.#upcoming = undefined;
       if (this.#hasSecrets) await wholeTurn();
       this.#watch.beginRound();
-      return (this.#findings = await this.#walk());
+      if (this.#findings === undefined || !this.#isUnchanged()) this.#findings = await this.#walk();
+      return this.#findings;
     });
     this.#latest = this.#upcoming.catch(() => {});
     return this.#upcoming;
   }
 
+  /** The usual case, answered without a walk where few folders need examining. */
+  #isUnchanged(): boolean {
+    if (!this.#isComplete) return false;
+    let examined = 0;
+    for (const [folder, listing] of this.#listings) {
+      if (this.#watch.isQuiet(folder)) continue;
+      if (++examined > 2 * SMALL_TREE || !this.#isCurrent(folder, listing)) return false;
+    }
+    return true;
+  }
+
   async #walk(): Promise<Findings> {
+    this.#isComplete = false;
     const matcher = this.#hasSecrets ? new Exclusions(this.#confinement, "secrets") : undefined;
     const listings = new Map<string, Listing>();
     const pending = [...this.#tops];
@@ -115,7 +130,9 @@ export class Survey {
     }
     this.#listings = listings;
     this.#watch.keepOnly(listings);
-    return this.#summarise();
+    const findings = this.#summarise();
+    this.#isComplete = true;
+    return findings;
   }
 
   #isCurrent(folder: string, { changed }: Listing): boolean {

@@ -54,6 +54,7 @@ test("a secret is found though a flood of changes has overflowed the system's qu
 
 test("more secrets than can be masked stop commands, with the remedy", async () => {
   const { write, secrets } = largeTree();
-  for (let n = 0; n <= 1000; n++) write(`root/keys/${n}.key`, "");
-  await expect(secrets()).rejects.toThrow(/Name their folders/);
+  expect(await secrets()).toEqual([]);
+  for (let n = 0; n <= 1000; n++) write(`root/z/keys/${n}.key`, "");
+  for (let attempt = 0; attempt < 3; attempt++) await expect(secrets()).rejects.toThrow(/Name their folders/);
 });
