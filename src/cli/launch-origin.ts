@@ -18,7 +18,7 @@ export function launchOrigin(given: Invocation): Origin {
   };
 }
 
-function launchDirectory(): string | undefined {
+export function launchDirectory(): string | undefined {
   try {
     return process.cwd();
   } catch {

@@ -8,6 +8,10 @@ const PLACE: Flags = {
 };
 const AGENT: Flags = { ...PLACE, session: ["ID", "A name for the session, under which it survives restarts"] };
 const JSON_OUTPUT: Flags = { json: [undefined, "Print JSON"] };
+const OPERATOR: Flags = {
+  url: ["URL", "The gateway to ask. Default: the one that the state directory knows of"],
+  ...JSON_OUTPUT,
+};
 
 const COMMANDS: Readonly<Record<string, Command>> = {
   stdio: {
@@ -23,6 +27,21 @@ const COMMANDS: Readonly<Record<string, Command>> = {
       "no-auth": [undefined, "Open /mcp without a token. Only on loopback"],
     },
     run: async (given) => (await import("./serve.js")).serve(given),
+  },
+  connect: {
+    summary: "Like stdio, but every agent shares one background gateway and its servers",
+    flags: AGENT,
+    run: async (given) => (await import("./connect.js")).connect(given),
+  },
+  stop: {
+    summary: "End the configuration's background gateways",
+    run: async (given) => (await import("./stop.js")).stop(given),
+  },
+  background: {
+    summary: "The gateway that connect starts",
+    internal: true,
+    operands: "NAME",
+    run: async (given) => (await import("./background.js")).background(given),
   },
   wrap: {
     summary: "Put one unmodified server in each call's directory, with no configuration",
@@ -65,6 +84,36 @@ const COMMANDS: Readonly<Record<string, Command>> = {
         config: given.text("config"),
       }),
   },
+  check: {
+    summary: "Validate the configuration, and start each server to see what it offers",
+    run: async (given) => (await import("./check.js")).check(given),
+  },
+  status: {
+    summary: "Show a running gateway's servers",
+    flags: OPERATOR,
+    run: async (given) => (await import("./operate.js")).status(given),
+  },
+  sessions: {
+    summary: "List a running gateway's sessions and their directories",
+    flags: OPERATOR,
+    run: async (given) => (await import("./operate.js")).sessions(given),
+  },
+  approvals: {
+    summary: "List the calls that wait for a person, or decide one",
+    operands: "[ID]",
+    flags: { approve: [undefined, "Let that call run, once"], deny: [undefined, "Refuse that call"], ...OPERATOR },
+    run: async (given) => (await import("./operate.js")).approvals(given),
+  },
+  audit: {
+    summary: "Show the latest tool calls and refusals",
+    flags: OPERATOR,
+    run: async (given) => (await import("./operate.js")).audit(given),
+  },
+  pin: {
+    summary: "Show how a pinned server's tools have changed, and accept that",
+    operands: "SERVER",
+    run: async (given) => (await import("./pin.js")).pin(given),
+  },
   login: {
     summary: "Log in to a remote server with OAuth",
     operands: "SERVER",
@@ -81,7 +130,12 @@ export async function run([name, ...args]: string[]): Promise<number> {
   if (name === undefined) throw new UsageError(`name a command.\n\n${programHelp(COMMANDS)}`);
   const command = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
   if (!command) {
-    const hint = name.startsWith("-") ? "Options go after the command." : suggestion(name, Object.keys(COMMANDS));
+    const hint = name.startsWith("-")
+      ? "Options go after the command."
+      : suggestion(
+          name,
+          Object.keys(COMMANDS).filter((each) => !COMMANDS[each]?.internal),
+        );
     throw new UsageError(`there is no command '${name}'. ${hint} See \`workgate --help\`.`);
   }
   const invocation = parseInvocation(name, command, args);

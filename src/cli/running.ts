@@ -1,11 +1,8 @@
 // What every command that keeps a gateway running does: it follows the configuration, and ends on a signal.
 import type { Config } from "../config/config.js";
 import { watchConfig } from "../config/watch.js";
-import { messageOf, UsageError } from "../errors.js";
+import { messageOf } from "../errors.js";
 import type { Gateway } from "../gateway/gateway.js";
-import { checkSessionId } from "../protocol/params.js";
-import { unknownProfile } from "../session/hosting.js";
-import type { Origin } from "../session/origin.js";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
@@ -47,13 +44,4 @@ export function stopSignal(): Promise<void> {
       });
     }
   });
-}
-
-export function checkOrigin({ profile, session }: Origin, config: Config): void {
-  if (profile !== undefined && !config.profiles.has(profile)) throw new UsageError(unknownProfile(profile, config));
-  try {
-    if (session !== undefined) checkSessionId(session);
-  } catch (error) {
-    throw new UsageError(`--session: ${messageOf(error)}`);
-  }
 }

@@ -1,9 +1,10 @@
 import { loadConfig } from "../config/load.js";
-import { UsageError } from "../errors.js";
+import { messageOf, UsageError } from "../errors.js";
 import { ensureOwnerToken, tokenFile } from "../frontend/http/owner-token.js";
 import { Gateway } from "../gateway/gateway.js";
 import { HttpService } from "../http-service.js";
 import { LocalApprovals } from "../policy/approvals.js";
+import { announce } from "../store/run-records.js";
 import { followConfig, stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
 
@@ -19,8 +20,14 @@ export async function serve(given: Invocation): Promise<number> {
 
   const gateway = new Gateway(config, { approvals: new LocalApprovals() });
   const service = new HttpService(gateway, await ensureOwnerToken(config.stateDir, gateway.log), noAuth);
+  let withdraw: (() => void) | undefined;
   try {
     const url = await service.listen(host, port);
+    const announced = announce(config.stateDir, `serve-${process.pid}`, { configFile: config.file ?? null, url });
+    withdraw = await announced.catch((error: unknown) => {
+      gateway.log.warn("Commands will need --url to find this gateway", { reason: messageOf(error) });
+      return undefined;
+    });
     process.stdout.write(`workgate listening on ${url}\n${howToConnect(url, noAuth, config.stateDir)}`);
     const { defaultDir, allowedPaths } = config.workspace;
     const fallback =
@@ -33,6 +40,7 @@ export async function serve(given: Invocation): Promise<number> {
     gateway.log.info("Shutting down", { callsInFlight: gateway.callsInFlight });
   } finally {
     await service.close(DRAIN_MS);
+    withdraw?.();
   }
   return 0;
 }

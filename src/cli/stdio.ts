@@ -1,12 +1,12 @@
 import { finished } from "node:stream/promises";
 import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
-import { serveStream } from "../frontend/stdio.js";
+import { checkOrigin, serveStream } from "../frontend/stdio.js";
 import { Gateway } from "../gateway/gateway.js";
 import type { Origin } from "../session/origin.js";
 import { within } from "../time.js";
 import { launchOrigin } from "./launch-origin.js";
-import { checkOrigin, followConfig, stopSignal } from "./running.js";
+import { followConfig, stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
 
 const LAST_OUTPUT_MS = 1000;

@@ -2,6 +2,7 @@
 import { loadConfig } from "../config/load.js";
 import { messageOf, UsageError } from "../errors.js";
 import { requestLocally } from "../frontend/local.js";
+import { checkOrigin } from "../frontend/stdio.js";
 import { Gateway } from "../gateway/gateway.js";
 import { scan } from "../protocol/json.js";
 import { memberNamed, membersOf, stringAt } from "../protocol/members.js";
@@ -9,7 +10,7 @@ import { type Outcome, onOneLine, rpcErrorOf } from "../protocol/message.js";
 import { Line } from "../session/origin.js";
 import { printable } from "../telemetry/printable.js";
 import { launchOrigin } from "./launch-origin.js";
-import { checkOrigin, stopSignal } from "./running.js";
+import { stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
 
 export async function tools(given: Invocation): Promise<number> {

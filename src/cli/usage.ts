@@ -16,6 +16,8 @@ export interface Command {
   /** As help shows them: `TOOL [JSON]`. One in brackets may be left out, and `…` takes any number. */
   readonly operands?: string;
   readonly flags?: Flags;
+  /** Not for users, and left out of the help. */
+  readonly internal?: true;
   /** Gives the exit status. It imports what it needs, so that no command pays for another. */
   run(invocation: Invocation): Promise<number>;
 }
@@ -70,7 +72,9 @@ export function commandHelp(name: string, { summary, operands, flags }: Command)
 }
 
 export function programHelp(commands: Readonly<Record<string, Command>>): string {
-  const rows = Object.entries(commands).map(([name, { summary }]) => [name, summary] as const);
+  const rows = Object.entries(commands)
+    .filter(([, { internal }]) => !internal)
+    .map(([name, { summary }]) => [name, summary] as const);
   const about = "An MCP gateway that gives every tool call its session's working directory, under one policy.";
   return `Usage: workgate COMMAND [options]\n\n${about}\n\nCommands:\n${columns(rows)}\nEach command has --help. --version shows the version.\n`;
 }

@@ -25,7 +25,7 @@ export class Downstream {
   /** When the server itself last gave the common lists. */
   confirmedAt = 0;
   /** The lists for those who have no instance of their own. */
-  private common: Listing | undefined;
+  common: Listing | undefined;
   /** Instances whose own lists differ from those. */
   private readonly variants = new Set<Instance>();
   private readonly cache: ListCache;

@@ -1,10 +1,14 @@
 import type { Readable, Writable } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "../config/config.js";
+import { messageOf, UsageError } from "../errors.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { previewSeat } from "../gateway/seating.js";
 import { LineSplitter } from "../protocol/framing.js";
 import { onOneLine, readMessage, resultOf, tooLarge } from "../protocol/message.js";
-import type { Origin } from "../session/origin.js";
+import { checkSessionId } from "../protocol/params.js";
+import { unknownProfile } from "../session/hosting.js";
+import type { Line, Origin } from "../session/origin.js";
 import { Connection } from "./connection.js";
 import { requestLocally } from "./local.js";
 import { Outbox } from "./outbox.js";
@@ -13,9 +17,33 @@ import type { Outlet } from "./reply.js";
 /** Once an agent's input has ended, how long its calls may take to finish. A script may still be reading. */
 const PARTING_MS = 3000;
 
+/** Lines on the stream that are not MCP, for an agent that comes through `connect`. */
+export interface Sideband {
+  prepare(line: Line): void;
+  /** The answer to a line of its own, and nothing for any other. */
+  answer(text: string): string | undefined;
+  beforeResponse(line: Line): string | undefined;
+}
+
+export function checkOrigin({ profile, session }: Origin, config: Config): void {
+  if (profile !== undefined && !config.profiles.has(profile)) throw new UsageError(unknownProfile(profile, config));
+  try {
+    if (session !== undefined) checkSessionId(session);
+  } catch (error) {
+    throw new UsageError(`--session: ${messageOf(error)}`);
+  }
+}
+
 /** Serves one agent, with a message on each line, and resolves when it has gone. */
-export function serveStream(gateway: Gateway, origin: Origin, input: Readable, output: Writable): Promise<void> {
+export function serveStream(
+  gateway: Gateway,
+  origin: Origin,
+  input: Readable,
+  output: Writable,
+  sideband?: Sideband,
+): Promise<void> {
   const connection = new Connection(gateway, origin);
+  sideband?.prepare(connection.line);
   const outbox = new Outbox(output, gateway.config.stateDir, () => input.resume());
   let unanswered = 0;
   const send = (text: string, droppable = false): boolean => {
@@ -28,11 +56,13 @@ export function serveStream(gateway: Gateway, origin: Origin, input: Readable, o
     send,
     finish(text) {
       unanswered--;
-      if (text !== undefined) send(text);
+      for (const each of [sideband?.beforeResponse(connection.line), text]) if (each !== undefined) send(each);
     },
   };
   const limit = (): number => gateway.config.limits.messageBytes;
   const lines = new LineSplitter(limit, (line) => {
+    const aside = typeof line === "string" ? sideband?.answer(line) : undefined;
+    if (aside !== undefined) return void send(aside);
     unanswered++;
     connection.receive(
       typeof line === "string" ? readMessage(line, gateway.config.limits.nesting) : tooLarge(line, limit()),
@@ -47,7 +77,7 @@ export function serveStream(gateway: Gateway, origin: Origin, input: Readable, o
 
   connection.attach({ send, end: () => outbox.end() });
   void takeHome(gateway, connection);
-  input.on("data", (chunk: Buffer) => lines.push(chunk));
+  input.on("data", (chunk: Buffer) => lines.push(chunk)).resume();
   input.once("end", () => void part());
   for (const stream of [input, output]) stream.on("error", () => connection.close());
   output.once("close", () => connection.close());

@@ -88,7 +88,9 @@ async function identify({ sessions, policies }: Gateway, { agent, params }: Call
   const { line } = agent;
   if (!line) return undefined;
   if (line.session) return line.session;
-  line.session = await sessions.transient("connection", line.id, profile);
+  const own = await sessions.transient("connection", line.id, profile);
+  if (!line.session && line.inherited) own.state = line.inherited;
+  line.session = own;
   if (line.closed) await sessions.free(line.session, true);
   return line.session;
 }

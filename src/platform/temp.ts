@@ -3,7 +3,8 @@ import fs from "node:fs";
 import { chmod, lstat, readdir, rm } from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
-import { errnoOf, Failure } from "../errors.js";
+import { Failure } from "../errors.js";
+import { isAlive } from "./alive.js";
 import { isInside } from "./paths.js";
 
 /** Programs make sockets in TMPDIR, and a socket's whole path must fit in 104 bytes. */
@@ -106,12 +107,4 @@ function digest(...parts: (string | Buffer)[]): string {
 
 function isOurDirectory(stats: fs.Stats): boolean {
   return stats.isDirectory() && stats.uid === (process.getuid?.() ?? stats.uid);
-}
-
-export function isAlive(pid: number): boolean {
-  try {
-    return process.kill(pid, 0);
-  } catch (error) {
-    return errnoOf(error) !== "ESRCH";
-  }
 }

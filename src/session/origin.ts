@@ -1,4 +1,5 @@
 import { randomUUID } from "node:crypto";
+import type { SessionRecord } from "./record.js";
 import type { Session } from "./session.js";
 
 /** What an agent's way in says about it: its token, and its flags or the query of its URL. */
@@ -27,6 +28,8 @@ export class Line {
   readonly id = randomUUID();
   /** The connection's own session, once a call has needed it. */
   session: Session | undefined;
+  /** What that session was at a background gateway that has gone. */
+  inherited: SessionRecord | undefined;
   /** Keys of the sessions that have called on it, the latest last. */
   readonly served = new Set<string>();
   latest: string | undefined;

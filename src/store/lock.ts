@@ -2,7 +2,7 @@ import fs from "node:fs";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf } from "../errors.js";
-import { isAlive } from "../platform/temp.js";
+import { isAlive } from "../platform/alive.js";
 import { ensurePrivateDirectory, readIfPresent } from "./files.js";
 
 /** A holder writes its process id at once, so a lock still empty after this was left by one that died. */

@@ -1,0 +1,161 @@
+import type { Socket } from "node:net";
+import type { Readable, Writable } from "node:stream";
+import { messageOf, UsageError } from "../errors.js";
+import { type Frame, LineSplitter } from "../protocol/framing.js";
+import type { Origin } from "../session/origin.js";
+import { readRecord } from "../store/run-records.js";
+import { Ledger } from "./ledger.js";
+import { CONTROL, dial, type Memory, PING } from "./wire.js";
+
+/** Which background gateway, and how to start it. */
+export interface Target {
+  readonly stateDir: string;
+  readonly name: string;
+  readonly configFile: string | undefined;
+  /** The `workgate` command's own file. */
+  readonly script: string;
+}
+
+const MOST_QUEUED = 16 << 20;
+const MOST_FRUITLESS = 3;
+
+/** Carries an agent's lines to the background gateway and back, and finds another gateway when that one has gone. */
+export class BackgroundClient {
+  private readonly ledger = new Ledger();
+  private socket: Socket | undefined;
+  private messageBytes = 0;
+  private memory: Memory | undefined;
+  /** Lines that no gateway has seen, so that any gateway may be given them. */
+  private queue: string[] = [];
+  private queued = 0;
+  private state: "open" | "pinging" | "dialling" | "closed" = "closed";
+  private fruitless = 0;
+  private inputEnded = false;
+  private done = (): void => {};
+
+  constructor(
+    private readonly target: Target,
+    private readonly origin: Origin,
+    private readonly input: Readable,
+    private readonly output: Writable,
+  ) {}
+
+  /** Resolves when the agent has gone. Rejects if there is no gateway to be had at the start. */
+  async run(): Promise<void> {
+    await this.open();
+    const lines = new LineSplitter(
+      () => this.messageBytes,
+      (line) => this.fromAgent(line),
+    );
+    this.input.on("data", (chunk: Buffer) => lines.push(chunk));
+    this.input.on("end", () => {
+      lines.end();
+      this.inputEnded = true;
+      this.advance();
+    });
+    this.output.on("drain", () => this.socket?.resume());
+    await new Promise<void>((resolve) => {
+      this.done = resolve;
+      for (const stream of [this.input, this.output]) stream.on("error", () => resolve());
+    });
+    this.socket?.destroy();
+  }
+
+  private async open(): Promise<void> {
+    const { stateDir, name } = this.target;
+    const hello = { origin: this.origin, memory: this.memory };
+    const link =
+      (await dial(stateDir, readRecord(stateDir, name), hello)) ??
+      (await (await import("./summon.js")).summon(this.target, hello));
+    if (!link) throw new Error("The background gateway started, and does not answer. Try `workgate stop`.");
+    const { socket, welcome } = link;
+    if ("refusal" in welcome) {
+      socket.destroy();
+      throw new UsageError(welcome.refusal);
+    }
+    const lines = new LineSplitter(
+      () => Number.POSITIVE_INFINITY,
+      (line) => this.fromGateway(line as string),
+    );
+    socket.on("data", (chunk: Buffer) => lines.push(chunk));
+    socket
+      .on("drain", () => this.input.resume())
+      .on("close", () => this.lost())
+      .resume();
+    this.socket = socket;
+    this.messageBytes = welcome.messageBytes;
+    this.state = "open";
+    for (const line of this.ledger.replay()) socket.write(`${line}\n`);
+  }
+
+  private fromAgent(line: Frame): void {
+    if (typeof line !== "string") return this.toAgent(this.ledger.refuseTooLarge(line, this.messageBytes));
+    // A gateway may have died a moment ago, unnoticed. Asking first keeps this call from being lost with it.
+    if (this.state === "open" && this.ledger.wantsProofOfLife) {
+      this.state = "pinging";
+      this.socket?.write(`${PING}\n`);
+    }
+    this.queue.push(line.startsWith(CONTROL) ? ` ${line}` : line);
+    this.queued += line.length;
+    if (this.queued > MOST_QUEUED) this.input.pause();
+    this.advance();
+  }
+
+  private fromGateway(line: string): void {
+    this.fruitless = 0;
+    if (line === PING) {
+      this.state = "open";
+      this.advance();
+    } else if (line.startsWith(CONTROL)) this.memory = JSON.parse(line.slice(CONTROL.length)) as Memory;
+    else if (this.ledger.received(line)) this.toAgent(line);
+  }
+
+  private advance(): void {
+    if (this.state === "closed" && this.queue.length > 0) void this.reopen();
+    else if (this.state === "closed" && this.inputEnded) this.done();
+    if (this.state !== "open" || !this.socket) return;
+    for (const line of this.takeQueue()) {
+      this.ledger.sent(line);
+      this.socket.write(`${line}\n`);
+    }
+    if (this.inputEnded) this.socket.end();
+    else if (this.socket.writableLength > MOST_QUEUED) this.input.pause();
+  }
+
+  private async reopen(): Promise<void> {
+    this.state = "dialling";
+    try {
+      if (++this.fruitless > MOST_FRUITLESS) throw new Error("It keeps stopping.");
+      await this.open();
+    } catch (error) {
+      [this.state, this.fruitless] = ["closed", 0];
+      for (const line of this.takeQueue()) this.ledger.sent(line);
+      this.failAll(`workgate's background gateway could not be started, so the call did not run. ${messageOf(error)}`);
+    }
+    this.advance();
+  }
+
+  private lost(): void {
+    this.socket = undefined;
+    this.state = "closed";
+    this.failAll(
+      "workgate's background gateway stopped during this call, which may or may not have run. The next call starts it again.",
+    );
+    this.input.resume();
+    this.advance();
+  }
+
+  private failAll(message: string): void {
+    for (const answer of this.ledger.failAll(message)) this.toAgent(answer);
+  }
+
+  private takeQueue(): string[] {
+    this.queued = 0;
+    if (this.input.isPaused()) this.input.resume();
+    return this.queue.splice(0);
+  }
+
+  private toAgent(line: string): void {
+    if (!this.output.write(`${line}\n`)) this.socket?.pause();
+  }
+}

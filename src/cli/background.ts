@@ -1,0 +1,51 @@
+import { fstatSync, ftruncateSync } from "node:fs";
+import { BackgroundHost } from "../background/host.js";
+import { isAnswering } from "../background/wire.js";
+import { loadConfig } from "../config/load.js";
+import { messageOf, UsageError } from "../errors.js";
+import { Gateway } from "../gateway/gateway.js";
+import { LocalApprovals } from "../policy/approvals.js";
+import { withFileLock } from "../store/lock.js";
+import { readRecord, runFile } from "../store/run-records.js";
+import { followConfig, stopSignal } from "./running.js";
+import type { Invocation } from "./usage.js";
+
+const LOG_BYTES = 8 << 20;
+const LOG_CHECK_MS = 5000;
+
+/** The gateway that `connect` starts. Its stdout gets one line, for the process that started it, and its stderr is a log file. */
+export async function background(given: Invocation): Promise<never> {
+  const stopped = stopSignal();
+  let host: BackgroundHost | undefined;
+  try {
+    host = await start(given.operands[0] as string, given.text("config"));
+    process.stdout.write("{}\n");
+  } catch (error) {
+    await new Promise((resolve) =>
+      process.stdout.write(
+        `${JSON.stringify({ problem: messageOf(error), isUsage: error instanceof UsageError })}\n`,
+        resolve,
+      ),
+    );
+    process.exit(1);
+  }
+  setInterval(() => {
+    if (fstatSync(2).size > LOG_BYTES) ftruncateSync(2);
+  }, LOG_CHECK_MS);
+  if (host) await Promise.race([host.unwanted, stopped]);
+  await host?.close();
+  process.exit(0);
+}
+
+/** Gives nothing if another gateway got there first, as when the `connect` that started it was killed. */
+function start(name: string, configFile: string | undefined): Promise<BackgroundHost | undefined> {
+  const config = loadConfig(configFile);
+  return withFileLock(runFile(config.stateDir, name), async () => {
+    if (await isAnswering(config.stateDir, readRecord(config.stateDir, name))) return undefined;
+    const gateway = new Gateway(config, { approvals: new LocalApprovals() });
+    const host = new BackgroundHost(gateway);
+    await host.listen(name);
+    followConfig(gateway, loadConfig);
+    return host;
+  });
+}

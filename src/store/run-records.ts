@@ -1,0 +1,74 @@
+// How commands find running gateways: each leaves a small file in `run/` under the state directory.
+import { rmSync } from "node:fs";
+import path from "node:path";
+import { isAlive } from "../platform/alive.js";
+import { namesIn, readIfPresent, writePrivateFile } from "./files.js";
+import { type Format, parseDocument } from "./store.js";
+
+export interface RunRecord {
+  readonly version: 1;
+  readonly pid: number;
+  readonly startedAt: number;
+  readonly configFile: string | null;
+  /** For `serve`. */
+  readonly url?: string;
+  /** For a background gateway: a socket's name in `run/`, or a Windows pipe, and the token that opens it. */
+  readonly socket?: string;
+  readonly token?: string;
+}
+
+const RUNS: Format<RunRecord> = {
+  shelf: "run",
+  version: 1,
+  accepts: ({ pid, url, socket, token }) =>
+    typeof pid === "number" && (typeof url === "string" || (typeof socket === "string" && typeof token === "string")),
+};
+
+export function runDirectory(stateDir: string): string {
+  return path.join(stateDir, RUNS.shelf);
+}
+
+export function runFile(stateDir: string, name: string, ending = "json"): string {
+  return path.join(runDirectory(stateDir), `${name}.${ending}`);
+}
+
+/** Gives a function that takes the record away again. What dead gateways left is cleared away first. */
+export async function announce(
+  stateDir: string,
+  name: string,
+  details: Omit<RunRecord, "version" | "pid" | "startedAt">,
+): Promise<() => void> {
+  for (const [other, { pid, socket }] of recordsIn(stateDir)) {
+    if (isAlive(pid) && other !== name) continue;
+    if (other !== name) rmSync(runFile(stateDir, other), { force: true });
+    if (socket?.endsWith(".sock")) rmSync(path.join(runDirectory(stateDir), path.basename(socket)), { force: true });
+  }
+  const record: RunRecord = { version: 1, pid: process.pid, startedAt: Date.now(), ...details };
+  await writePrivateFile(runFile(stateDir, name), `${JSON.stringify(record)}\n`);
+  return () => {
+    if (readRecord(stateDir, name)?.pid === process.pid) rmSync(runFile(stateDir, name), { force: true });
+  };
+}
+
+/** A damaged record, or a newer release's, counts as absent. */
+export function readRecord(stateDir: string, name: string): RunRecord | undefined {
+  try {
+    return parseDocument(RUNS, readIfPresent(runFile(stateDir, name)) ?? "", name);
+  } catch {
+    return undefined;
+  }
+}
+
+/** The newest first. */
+export function runningGateways(stateDir: string): RunRecord[] {
+  const records = recordsIn(stateDir).map(([, record]) => record);
+  return records.filter(({ pid }) => isAlive(pid)).sort((a, b) => b.startedAt - a.startedAt);
+}
+
+function recordsIn(stateDir: string): [string, RunRecord][] {
+  return namesIn(runDirectory(stateDir)).flatMap((file): [string, RunRecord][] => {
+    const name = path.basename(file, ".json");
+    const record = name === file ? undefined : readRecord(stateDir, name);
+    return record ? [[name, record]] : [];
+  });
+}
