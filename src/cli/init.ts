@@ -10,6 +10,7 @@ import { errnoOf, messageOf, UsageError } from "../errors.js";
 import { expandHome } from "../platform/paths.js";
 import { realPathOrSame } from "../policy/real-path.js";
 import { printable } from "../telemetry/printable.js";
+import { fillListCache } from "./check.js";
 
 const SCHEMA = JSON.stringify(new URL("../../gateway.schema.json", import.meta.url));
 const STARTER = `// workgate's configuration. Saved changes apply within two seconds; \`workgate check\` tries them out.
@@ -54,6 +55,9 @@ export async function init(options: { from?: string; out?: string; config?: stri
   );
   process.stdout.write(agentEntry(agent ?? "Claude Code", startOf(config, text, agent, imported?.inputs)));
   if (agent === "Claude Desktop") say("", "Claude Desktop reports no directory, so set --dir to the one to work in.");
+  // The file is written, so a server that does not start is no failure of this command.
+  const unlisted = await fillListCache(config).catch(() => []);
+  if (unlisted.length > 0) say("", `These did not start: ${unlisted.join(", ")}. \`workgate check\` says why.`);
   return 0;
 }
 

@@ -47,7 +47,13 @@ export async function sessions(given: Invocation): Promise<number> {
     cursor = page.nextCursor ?? undefined;
   } while (cursor !== undefined);
   if (given.has("json")) return print(`${JSON.stringify({ sessions: all })}\n`);
-  const rows = all.map(({ id, kind, profile, expiresAt, workingDir }) => [id, kind, profile, expiresAt, workingDir]);
+  const rows = all.map(({ id, pinned, stored, profile, expiresAt, workingDir }) => [
+    id,
+    pinned ? "pinned" : stored ? "named" : "unnamed",
+    profile,
+    expiresAt,
+    workingDir,
+  ]);
   return print(
     rows.length === 0
       ? "There are no sessions.\n"

@@ -5,6 +5,7 @@ import type { ServerConfig } from "../config/config.js";
 import { fill } from "../downstream/placement.js";
 import { Failure } from "../errors.js";
 import { expandHome } from "../platform/paths.js";
+import { shellWord } from "../platform/programs.js";
 import { judgeCommand } from "../policy/commands/index.js";
 import { checkPath, type PathUse } from "../policy/paths.js";
 import type { Member } from "../protocol/json.js";
@@ -98,7 +99,7 @@ function directoryOf({ launch, scope }: ServerConfig, seat: Seat): string | unde
 /** A list may be several commands, or the words of one. */
 function readingsOf(texts: string[]): string[] {
   if (texts.length < 2 || /\s/.test(texts[0] ?? "")) return texts;
-  return [...texts, texts.map((word) => `'${word.replaceAll("'", "'\\''")}'`).join(" ")];
+  return [...texts, texts.map(shellWord).join(" ")];
 }
 
 /** An argument counts in any letter case, since some servers read it so. */

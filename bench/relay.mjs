@@ -1,0 +1,79 @@
+// What a call costs: CPU, latency and a large result, against the floor and the peers.
+import { Client } from "./support/client.mjs";
+import { start } from "./support/contenders.mjs";
+import { cpuMicroseconds, inTurns, percentile, repeat } from "./support/measuring.mjs";
+
+const OURS = ["workgate, legacy agent", "workgate, modern agent"];
+
+export async function cpuPerCall({ child }, calls, call) {
+  const before = cpuMicroseconds(child.pid);
+  await repeat(calls, 32, call);
+  return (cpuMicroseconds(child.pid) - before) / calls;
+}
+
+export default async function relay(report, peers) {
+  const clients = {};
+  for (const name of ["floor", ...peers]) clients[name] = await new Client(await start(name)).open();
+  for (const name of OURS)
+    clients[name] = await new Client(await start("workgate"), { modern: name.includes("modern") }).open();
+  // The peers make fewer calls a round, to keep the run short. Everybody is warm first.
+  const share = (name) => (peers.includes(name) ? 0.25 : 1);
+  await inTurns(1, clients, (client, name) => repeat(30_000 * share(name), 32, () => client.echo()));
+
+  const cpuSamples = await inTurns(9, clients, (client, name) =>
+    cpuPerCall(client.target, 10_000 * share(name), () => client.echo()),
+  );
+  const cpu = report.samples("CPU per small call, 32 at a time", "µs", cpuSamples, { charted: true });
+  for (const name of OURS) {
+    report.bound(`${name}, times the floor`, cpu[name] / cpu.floor, 2);
+    if (peers.length > 0)
+      report.bound(`${name}, times the best peer`, cpu[name] / Math.min(...peers.map((peer) => cpu[peer])), 0.4);
+  }
+
+  const rounds = await inTurns(9, clients, (client, name) =>
+    latencies(3000 * share(name), client, () => client.echo()),
+  );
+  for (const [title, place] of Object.entries({ median: 0.5, "99th percentile": 0.99 })) {
+    const samples = Object.fromEntries(
+      Object.entries(rounds).map(([name, all]) => [name, all.map((times) => 1000 * percentile(times, place))]),
+    );
+    const latency = report.samples(`Latency of one call at a time, ${title}`, "µs", samples, {
+      charted: place === 0.5,
+    });
+    for (const name of OURS) report.bound(`${name}, times the floor`, latency[name] / latency.floor, 2);
+  }
+
+  await large(report, clients);
+  await Promise.all(Object.values(clients).flatMap(({ pool, target }) => [pool.destroy(), target.stop()]));
+}
+
+/** Each ends when the last byte has come, so the client's own parsing is not counted. */
+async function latencies(count, client, call) {
+  const times = [];
+  for (let index = 0; index < count; index++) {
+    const began = performance.now();
+    await call();
+    times.push(client.receivedAt - began);
+  }
+  return times;
+}
+
+async function large(report, clients) {
+  const fetchLarge = async (client) => {
+    const text = await client.call("large", {});
+    if (text.length !== 10_000_000 || !text.startsWith("export const answer")) throw new Error("The result is wrong.");
+  };
+  const able = {};
+  for (const [name, client] of Object.entries(clients)) {
+    const works = await fetchLarge(client).then(
+      () => true,
+      () => false,
+    );
+    if (works) able[name] = client;
+    else if (name === "floor" || OURS.includes(name)) throw new Error(`${name} lost a 10 MB result.`);
+    else console.log(`\n${name} does not deliver a 10 MB result.`);
+  }
+  const samples = await inTurns(11, able, async (client) => (await latencies(1, client, () => fetchLarge(client)))[0]);
+  const time = report.samples("Time for a 10 MB result", "ms", samples, { charted: true });
+  for (const name of OURS) report.bound(`${name}, times the floor`, time[name] / time.floor, 1);
+}

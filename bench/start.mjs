@@ -1,0 +1,72 @@
+// How soon each way of starting answers.
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { Client, HELLO } from "./support/client.mjs";
+import { dir, env, MAIN, serverEntry, start, writeConfig } from "./support/contenders.mjs";
+import { inTurns, milliseconds } from "./support/measuring.mjs";
+
+const SERVERS = 20;
+const TOOLS_EACH = 15;
+
+export default async function starts(report, peers) {
+  const names = Object.fromEntries(["floor", ...peers, "workgate"].map((name) => [name, name]));
+  await firstResult("workgate");
+  const first = report.samples("From launch to the first result", "ms", await inTurns(9, names, firstResult), {
+    charted: true,
+  });
+  if (peers.length > 0)
+    report.bound("workgate, times the best peer", first.workgate / Math.min(...peers.map((peer) => first[peer])), 0.75);
+
+  const servers = Array.from({ length: SERVERS }, (_, index) => [
+    `s${index}`,
+    { ...serverEntry(TOOLS_EACH), scope: "directory", env: { INDEX: `${index}` } },
+  ]);
+  const config = writeConfig("twenty", Object.fromEntries(servers));
+  const workgate = (command) => execFileSync(process.execPath, [MAIN, command, "--config", config], { env });
+  workgate("check");
+  const subjects = {
+    "bare node": () => milliseconds(() => once(spawn(process.execPath, ["-e", ""], { env }), "exit")),
+    "stdio, to tools/list": () => opening("stdio", config, true),
+    "connect, to initialize": () => opening("connect", config, false),
+  };
+  try {
+    await opening("connect", config, false);
+    const time = report.samples(
+      `From launch, with ${SERVERS} servers and a warm cache`,
+      "ms",
+      await inTurns(21, subjects, (measure) => measure()),
+    );
+    report.bound("stdio, times a bare node", time["stdio, to tools/list"] / time["bare node"], 5);
+    report.bound("connect, times a bare node", time["connect, to initialize"] / time["bare node"], 2);
+  } finally {
+    workgate("stop");
+  }
+}
+
+async function firstResult(name) {
+  const target = await start(name);
+  const client = await new Client(target).open();
+  await client.echo();
+  await Promise.all([client.pool.destroy(), target.stop()]);
+  return client.receivedAt - target.launchedAt;
+}
+
+async function opening(command, config, lists) {
+  const began = performance.now();
+  const child = spawn(process.execPath, [MAIN, command, "--config", config], { cwd: dir, env });
+  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
+  const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
+  const request = async (id, method, params) => {
+    send({ id, method, params });
+    return JSON.parse((await lines.next()).value).result;
+  };
+  if (!(await request(1, "initialize", HELLO)).instructions.includes(dir)) throw new Error("The wrong directory.");
+  send({ method: "notifications/initialized" });
+  if (lists && (await request(2, "tools/list", {})).tools.length !== SERVERS * TOOLS_EACH)
+    throw new Error("Tools are missing.");
+  const time = performance.now() - began;
+  child.stdin.end();
+  await once(child, "exit");
+  return time;
+}
