@@ -69,7 +69,7 @@ export class LegacyState {
     const params = hasRound ? { ...given, members: without(given.members, "requestState", "inputResponses") } : given;
     const cancellation = new Cancellation();
     const stopWatching = reply.watch(cancellation);
-    const call = new Call(method, params, new LegacyAgent(this, params, origin, reply), cancellation);
+    const call = new Call(method, params, new LegacyAgent(this, params, origin, reply), cancellation, id, this.version);
     void serve(this.gateway, call, handler).then((outcome) => {
       stopWatching();
       reply.finish(

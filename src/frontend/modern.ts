@@ -86,7 +86,7 @@ function begin(gateway: Gateway, round: Round, handler: Handler): void {
     params = { ...params, members };
   }
   const agent = new ModernAgent(gateway, round);
-  const call = new Call(round.method, params, agent, agent.cancellation);
+  const call = new Call(round.method, params, agent, agent.cancellation, round.id, MODERN_VERSION);
   void serve(gateway, call, handler).then((outcome) => agent.finish(outcome, call.status));
 }
 

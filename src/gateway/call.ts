@@ -1,9 +1,11 @@
 import type { Cancellation } from "../cancellation.js";
+import type { Downstream } from "../downstream/downstream.js";
 import type { Asker } from "../downstream/link.js";
 import type { Member } from "../protocol/json.js";
 import type { Params } from "../protocol/params.js";
 import type { Line, Origin } from "../session/origin.js";
 import type { Session } from "../session/session.js";
+import type { Span } from "../telemetry/span.js";
 import type { Route } from "./view.js";
 import type { Seat } from "./seat.js";
 
@@ -34,6 +36,9 @@ export class Call {
   approved = false;
   /** Members that replace or join those of `_meta`, such as a new `traceparent`. */
   extraMeta: readonly Member[] | undefined = undefined;
+  /** While tracing: the span of this request, and of its sending to a server. */
+  span: Span | undefined = undefined;
+  sent: { readonly span: Span; readonly server: Downstream; readonly name: string | undefined } | undefined = undefined;
   /** Over HTTP, for a failure that is not about the call itself. */
   status: number | undefined = undefined;
 
@@ -42,5 +47,8 @@ export class Call {
     public params: Params,
     readonly agent: Agent,
     readonly cancellation: Cancellation,
+    /** The source text of its id, and its version of MCP. A request from this process has neither. */
+    readonly id?: string,
+    readonly version?: string,
   ) {}
 }

@@ -15,6 +15,7 @@ import { approve } from "./approval.js";
 import type { Call } from "./call.js";
 import type { Gateway } from "./gateway.js";
 import type { Seat } from "./seat.js";
+import { traceSending } from "./spans.js";
 
 const MOST_ROUNDS = 100;
 const EMPTY_ROUND_MS = 100;
@@ -35,6 +36,7 @@ export async function deliver(
   const { method, agent, cancellation } = call;
   const seat = call.seat as Seat;
   checkSeat(seat, server);
+  if (call.span) traceSending(call, call.span, server, given);
   const meta = metaOf(call, seat, server);
   const caller = { session: seat.sessionKey, agent };
   const grant = server.config.launch.kind === "builtin" ? grantOf(gateway, call, seat) : undefined;

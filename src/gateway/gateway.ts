@@ -14,7 +14,10 @@ import { prepareStateDirectory } from "../store/files.js";
 import type { Store } from "../store/store.js";
 import { Audit, type AuditEntry } from "../telemetry/audit.js";
 import { createLog, type Log, type LogOptions } from "../telemetry/log.js";
+import { Metrics } from "../telemetry/metrics.js";
 import { Redactor } from "../telemetry/redact.js";
+import type { Tracer } from "../telemetry/span.js";
+import { loadTracer } from "../telemetry/tracing.js";
 import { within } from "../time.js";
 import type { Call } from "./call.js";
 import { Catalogue } from "./catalogue.js";
@@ -35,7 +38,6 @@ export interface GatewayOptions {
 
 /** Hears of every tool call. It runs in the call's path, so it must be quick and must not throw. */
 export interface Observer {
-  started?(call: Call): void;
   ended(call: Call, entry: AuditEntry, outcome: Outcome): void;
   close?(): Promise<void>;
 }
@@ -45,6 +47,9 @@ export class Gateway {
   readonly redactor = new Redactor();
   readonly listeners = new Listeners();
   readonly observers: Observer[] = [];
+  readonly metrics = new Metrics();
+  /** Absent unless the environment asks for traces. */
+  readonly tracer: Promise<Tracer | undefined> | undefined;
   readonly log: Log;
   /** This machine's files. `store` is the same, except in a cluster. */
   readonly files: Store;
@@ -79,6 +84,7 @@ export class Gateway {
     this.files = new FileStore(stateDir, this.log);
     this.store = store ?? this.files;
     this.audit = new Audit(stateDir, this.log);
+    this.tracer = loadTracer(this.log);
     this.policies = new Policies(config);
     this.tenures = new Tenures((owner) => this.releaseOwner(owner));
     this.sessions = new Registry(
@@ -175,7 +181,11 @@ export class Gateway {
     for (const listener of this.listeners) listener.close();
     await Promise.all([...freed, ...this.freeing, this.tenures.settled(), this.catalogue.close()]);
     this.audit.flush();
-    await Promise.all([this.store.close(), ...this.observers.map(async (observer) => observer.close?.())]);
+    await Promise.all([
+      this.store.close(),
+      this.tracer?.then((tracer) => tracer?.close()),
+      ...this.observers.map(async (observer) => observer.close?.()),
+    ]);
   }
 
   private async freeSession(session: Session, ended: boolean): Promise<void> {

@@ -14,13 +14,14 @@ const LONGEST_TEXT = 2000;
 const MOST_PATHS = 20;
 let clock = { ms: 0, text: "" };
 
-/** Writes a tool call's line of the audit, and tells the observers. */
-export function recordCall(gateway: Gateway, call: Call, outcome: Outcome, fault: unknown): void {
+/** Writes a tool call's line of the audit, counts it, and tells the observers. */
+export function recordCall(gateway: Gateway, call: Call, outcome: Outcome, fault: unknown): AuditEntry {
   const session = call.seat?.session ?? call.session;
   const vars = session?.state.host?.vars;
   const clean = (text: string): string =>
     gateway.redactor.redact(vars ? redactValues(text, Object.values(vars)) : text).slice(0, LONGEST_TEXT);
   const code = codeOf(call, outcome, fault);
+  const isListed = call.route?.entry ?? call.route?.own;
   const refused = code !== null && (isRefusal(code) || fault instanceof RpcError);
   const entry: AuditEntry = {
     version: 1,
@@ -28,7 +29,7 @@ export function recordCall(gateway: Gateway, call: Call, outcome: Outcome, fault
     session: session?.id ?? null,
     sessionStart: session?.state.createdAt,
     workingDir: call.seat?.place.workingDir ?? null,
-    tool: call.route?.entry || call.route?.own ? call.name : clean(call.name),
+    tool: isListed ? call.name : clean(call.name),
     decision: refused ? "deny" : "allow",
     code,
     durationMs: Math.round((performance.now() - call.startedAt) * 10) / 10,
@@ -36,7 +37,10 @@ export function recordCall(gateway: Gateway, call: Call, outcome: Outcome, fault
     paths: call.paths?.length ? call.paths.slice(0, MOST_PATHS).map(clean) : undefined,
   };
   gateway.audit.write(entry);
+  gateway.metrics.inFlight--;
+  gateway.metrics.count(call.route?.server?.config.name ?? "", isListed && call.name, entry);
   for (const observer of gateway.observers) observer.ended(call, entry, outcome);
+  return entry;
 }
 
 function codeOf({ route }: Call, outcome: Outcome, fault: unknown): string | null {

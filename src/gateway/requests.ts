@@ -10,6 +10,7 @@ import { complete, getPrompt } from "./prompts.js";
 import { recordCall } from "./recording.js";
 import { listResources, readResource } from "./resources.js";
 import { unseat } from "./seating.js";
+import { endSpans } from "./spans.js";
 import { callTool } from "./tool-call.js";
 import { isOurs } from "./view.js";
 
@@ -32,10 +33,13 @@ export async function serve(gateway: Gateway, call: Call, handler: Handler): Pro
   const { callSeconds } = gateway.config.limits;
   const deadline = setTimeout(overdue, delayOf(callSeconds), call, callSeconds);
   const isToolCall = call.method === "tools/call";
-  if (isToolCall) for (const observer of gateway.observers) observer.started?.(call);
+  if (isToolCall) gateway.metrics.inFlight++;
   let outcome: Outcome;
   let fault: unknown;
   gateway.callsInFlight++;
+  // The gateway's requests to itself have no method.
+  if (gateway.tracer && call.method)
+    call.span = (await gateway.tracer)?.server(call.method, call.params.meta, call.startedAt);
   try {
     if (gateway.draining)
       throw new StatusFailure(503, "server_unavailable", "The gateway is shutting down. The call did not run.");
@@ -46,7 +50,8 @@ export async function serve(gateway: Gateway, call: Call, handler: Handler): Pro
   }
   clearTimeout(deadline);
   unseat(call);
-  if (isToolCall) recordCall(gateway, call, outcome, fault);
+  const entry = isToolCall ? recordCall(gateway, call, outcome, fault) : undefined;
+  if (call.span) endSpans(gateway, call, outcome, entry);
   gateway.callEnded();
   return outcome;
 }
