@@ -7,7 +7,10 @@ import { openApiRoute } from "./openapi.js";
 import { Denial, type FailureStatus, jsonResponse, type Route, type Services } from "./route.js";
 import { approvalRoutes } from "./routes/approvals.js";
 import { auditRoutes } from "./routes/audit.js";
+import { eventRoutes } from "./routes/events.js";
 import { healthRoutes } from "./routes/health.js";
+import { metricRoutes } from "./routes/metrics.js";
+import { pageRoutes } from "./routes/page.js";
 import { serverRoutes } from "./routes/servers.js";
 import { sessionRoutes } from "./routes/sessions.js";
 
@@ -18,6 +21,9 @@ const ROUTES: readonly ((services: Services) => Route[])[] = [
   approvalRoutes,
   serverRoutes,
   auditRoutes,
+  eventRoutes,
+  metricRoutes,
+  pageRoutes,
 ];
 
 const STATUSES: Readonly<Record<string, FailureStatus>> = {

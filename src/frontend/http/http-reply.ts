@@ -4,12 +4,12 @@ import { Outbox, SMALL } from "../outbox.js";
 import type { Reply } from "../reply.js";
 import type { Exchange } from "./exchange.js";
 
-const EVENT_STREAM = {
+export const EVENT_STREAM = {
   "content-type": "text/event-stream",
   "cache-control": "no-cache, no-transform",
   "x-accel-buffering": "no",
 };
-const KEEP_ALIVE_MS = 15_000;
+export const KEEP_ALIVE_MS = 15_000;
 
 /** Keeps waiting responses from looking dead: clients and proxies give up on a minute's silence. */
 export class KeepAlive {
