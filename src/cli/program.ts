@@ -1,5 +1,6 @@
 import { suggestion } from "../config/spelling.js";
 import { UsageError } from "../errors.js";
+import { VERSION } from "../version.js";
 import { type Command, commandHelp, type Flags, parseInvocation, programHelp } from "./usage.js";
 
 const PLACE: Flags = {
@@ -124,7 +125,7 @@ const COMMANDS: Readonly<Record<string, Command>> = {
 
 /** Gives the exit status. */
 export async function run([name, ...args]: string[]): Promise<number> {
-  if (name === "--version" || name === "-v") return print(`${(await import("../version.js")).VERSION}\n`);
+  if (name === "--version" || name === "-v") return print(`${VERSION}\n`);
   if (name === "help" && args[0] !== undefined) return run([args[0], "--help"]);
   if (name === "--help" || name === "-h" || name === "help") return print(programHelp(COMMANDS));
   if (name === undefined) throw new UsageError(`name a command.\n\n${programHelp(COMMANDS)}`);

@@ -102,6 +102,11 @@ export function allowsTool(policy: Policy, { server, ruleName, name, entry }: Ro
 /** The entry as an agent sees it: the server's own text, with only the name changed. */
 export function exposedText(name: string, { own, entry }: Route, modern: boolean): string {
   if (!entry) return JSON.stringify(own?.describe());
+  // Most servers write the name first, which saves taking thousands of definitions apart.
+  const start = `{"name":${JSON.stringify(entry.name)}`;
+  if (entry.text.startsWith(start) && (modern || !entry.text.includes('"outputSchema"'))) {
+    return `{"name":${JSON.stringify(name)}${entry.text.slice(start.length)}`;
+  }
   const members = replacing(membersOf(entry.text), member("name", name));
   return objectText(modern ? members : toolForLegacyAgent(members));
 }
