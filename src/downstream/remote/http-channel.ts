@@ -1,6 +1,6 @@
 import { STATUS_CODES } from "node:http";
 import { Failure } from "../../errors.js";
-import { type Outcome, readMessage, responseText } from "../../protocol/message.js";
+import { errorCodeOf, HEADER_MISMATCH, type Outcome, readMessage, responseText } from "../../protocol/message.js";
 import { within } from "../../time.js";
 import { type Channel, type ChannelEvents, Rejected, type SentRequest, SessionLost } from "../channel.js";
 import { readBody } from "./bodies.js";
@@ -123,6 +123,8 @@ export abstract class HttpChannel implements Channel {
     const isAboutTheCall = modern && answer?.id === String(id);
     if (statusCode === 400 && !isOpening && !isAboutTheCall && START_AGAIN.test(body))
       return this.events.closed("no longer knows this connection (HTTP 400)");
+    // The tool's marks may have changed since it was listed.
+    if (answer && method === "tools/call" && errorCodeOf(answer.outcome) === HEADER_MISMATCH) this.events.resumed();
     // A server that turns a request away unread cannot know its id.
     if (answer) return this.events.message(responseText(String(id), answer.outcome), id);
     throw this.rejection(statusCode, isOpening);

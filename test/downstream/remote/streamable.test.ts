@@ -75,7 +75,8 @@ describe.each(["modern", "legacy"])("a %s server", (era) => {
     expect(await call()).not.toContain("secret");
     const second = await scripted(era, undefined, { port: first.port });
     expect(await call()).toBe(DONE);
-    expect(second.all("tools/call")).toHaveLength(1);
+    // A legacy server first answers 404 for the old session.
+    expect(second.all("tools/call")).toHaveLength(era === "legacy" ? 2 : 1);
   });
 
   it("is told to cancel in its era's way", async () => {
@@ -133,6 +134,16 @@ describe("the modern era", () => {
       "mcp-name": "=?base64?Z3LDtsOfZQ==?=",
       "mcp-param-region": "eu",
     });
+  });
+
+  it("reads the tools again when the server misses a header", async () => {
+    const error = { code: -32020, message: "Mcp-Param-Region is missing." };
+    const server = await scripted(
+      "modern",
+      onCall(({ id }, response) => json(response, { jsonrpc: "2.0", id, error }, 400)),
+    );
+    expect(await reach({ url: server.url }).call()).toBe(JSON.stringify(error));
+    await expect.poll(() => server.all("tools/list")).toHaveLength(2);
   });
 
   it("leaves out a tool with an invalid mark, and says why", async () => {
