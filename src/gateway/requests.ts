@@ -1,6 +1,14 @@
 import { Withdrawn } from "../cancellation.js";
 import { Failure, isRefusal, messageOf, StatusFailure } from "../errors.js";
-import { errorOf, INTERNAL_ERROR, INVALID_PARAMS, type Outcome, RpcError, resultOf } from "../protocol/message.js";
+import {
+  errorOf,
+  HEADER_MISMATCH,
+  INTERNAL_ERROR,
+  INVALID_PARAMS,
+  type Outcome,
+  RpcError,
+  resultOf,
+} from "../protocol/message.js";
 import { failureResult } from "../servers/tool.js";
 import { delayOf } from "../time.js";
 import type { Call } from "./call.js";
@@ -66,6 +74,7 @@ function overdue({ cancellation }: Call, seconds: number): void {
 }
 
 function outcomeOfFault({ log, catalogue }: Gateway, call: Call, fault: unknown): Outcome {
+  if (fault instanceof RpcError && fault.code === HEADER_MISMATCH) call.status = 400;
   if (fault instanceof RpcError) return errorOf(fault);
   if (fault instanceof StatusFailure) call.status = fault.status;
   const failure = fault instanceof Failure ? fault : new Failure("io_error", messageOf(fault));

@@ -11,6 +11,7 @@ import {
   responseText,
   tooLarge,
 } from "../../protocol/message.js";
+import { verifyParamHeaders } from "../../protocol/param-headers.js";
 import { checkSessionId, type Params, readParams } from "../../protocol/params.js";
 import { LEGACY_VERSIONS } from "../../protocol/versions.js";
 import { unknownProfile } from "../../session/hosting.js";
@@ -80,7 +81,12 @@ export class Endpoint {
       params = readParams(message.params);
       if (isModern(message, params) || (speaksModern && !connection && message.method !== "initialize")) {
         checkMirroredHeaders(exchange, message, params);
-        return serveModern(this.gateway, message, params, { origin, line: undefined, reply: this.replyTo(exchange) });
+        return serveModern(this.gateway, message, params, {
+          origin,
+          line: undefined,
+          reply: this.replyTo(exchange),
+          verify: (definition, members) => verifyParamHeaders(definition, members, (name) => exchange.header(name)),
+        });
       }
       if (message.method === "initialize") return this.initialize(exchange, message, origin);
     }
