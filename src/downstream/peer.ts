@@ -20,6 +20,7 @@ import type { Caller } from "./link.js";
 
 /** A request that the server has not answered yet. */
 export interface Pending {
+  readonly method: string;
   readonly caller: Caller | undefined;
   /** Questions of the server's that are waiting for this call's agent. Its silence does not count meanwhile. */
   asking: number;
@@ -74,6 +75,7 @@ export class Peer implements ChannelEvents {
       const id = ++this.lastId;
       const stopListening = cancellation?.onCancel((reason) => this.abandon(id, reason));
       const pending: Pending = {
+        method,
         caller,
         asking: 0,
         silence:
@@ -86,7 +88,7 @@ export class Peer implements ChannelEvents {
           stopListening?.();
           if (ending instanceof Error) reject(ending);
           else resolve(ending);
-          if (this.pending.size === 0) this.onAllAnswered?.();
+          if (this.onAllAnswered && !this.isWorking()) this.onAllAnswered();
         },
       };
       this.pending.set(id, pending);
@@ -141,9 +143,15 @@ export class Peer implements ChannelEvents {
   }
 
   async close(reason: string, graceful = false): Promise<void> {
-    if (graceful && this.pending.size > 0) await new Promise<void>((resolve) => (this.onAllAnswered = resolve));
+    if (graceful && this.isWorking()) await new Promise<void>((resolve) => (this.onAllAnswered = resolve));
     this.closed(reason);
     await this.closing;
+  }
+
+  /** A subscription is never answered, so nothing waits for one. */
+  private isWorking(): boolean {
+    for (const { method } of this.pending.values()) if (method !== "subscriptions/listen") return true;
+    return false;
   }
 
   private receive(message: Message, parent: number | undefined): void {
