@@ -25,6 +25,9 @@ const MOST_QUESTIONS = 256;
 const AMBIGUOUS =
   'Several sessions have calls in flight on this server, so workgate cannot tell whose question this is. Set "scope": "session" for this server.';
 
+/** The answer to `roots/list` for an instance that has a directory. A session's own instance without one asks its agent. */
+export type Roots = Outcome | "relayed" | undefined;
+
 /** Takes what a server sends unasked to the one call that caused it, and never guesses which that is. */
 export class Inbox {
   /** Callbacks by the id of the `subscriptions/listen` that they wait for. */
@@ -35,8 +38,7 @@ export class Inbox {
   constructor(
     private readonly peer: Peer,
     private readonly events: LinkEvents,
-    /** The answer to `roots/list`, for an instance that has a directory. */
-    private readonly roots: Outcome | undefined,
+    private readonly roots: Roots,
   ) {}
 
   receive(message: Request | Notification, parent: number | undefined): void {
@@ -90,11 +92,13 @@ export class Inbox {
   /** Gives nothing for a question that the server has withdrawn. */
   private async answer({ id, method, params }: Request, parent: number | undefined): Promise<Outcome | undefined> {
     if (method === "ping") return resultOf({});
-    if (method === LIST_ROOTS && this.roots) return this.roots;
-    if (method !== ELICIT && method !== SAMPLE)
+    const wantsRoots = method === LIST_ROOTS && this.roots !== undefined;
+    if (wantsRoots && typeof this.roots === "object") return this.roots;
+    if (!wantsRoots && method !== ELICIT && method !== SAMPLE)
       throw new RpcError(METHOD_NOT_FOUND, `This client does not offer ${method}.`);
     const cause = this.causeOf(parent);
     if (cause === "ambiguous") throw new RpcError(INVALID_REQUEST, AMBIGUOUS);
+    if (wantsRoots && !cause?.caller?.agent.capabilities.roots) return resultOf({ roots: [] });
     if (!cause?.caller) throw new RpcError(INVALID_REQUEST, "No call is in flight, so there is no agent to ask.");
     const question = { key: "input", method, params };
     const missing = missingCapability(cause.caller.agent.capabilities, question);

@@ -59,7 +59,9 @@ export class Launcher {
     deadline: number,
   ): Promise<Link> {
     const { server, surroundings } = this;
-    const roots = placement?.workingDir === undefined ? undefined : resultOf(rootsOf(server, placement.workingDir));
+    const withoutDirectory = server.scope === "session" ? "relayed" : undefined;
+    const roots =
+      placement?.workingDir === undefined ? withoutDirectory : resultOf(rootsOf(server, placement.workingDir));
     let greeted = false;
     const closed = (reason: string): void => {
       if (greeted) events.closed(reason);

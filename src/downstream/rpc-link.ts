@@ -20,7 +20,7 @@ import { within } from "../time.js";
 import { IDENTITY } from "../version.js";
 import { type OpenChannel, Rejected } from "./channel.js";
 import { greet, type Opening } from "./handshake.js";
-import { Inbox } from "./inbox.js";
+import { Inbox, type Roots } from "./inbox.js";
 import type { Hello, Link, LinkEvents, Outgoing } from "./link.js";
 import { Peer } from "./peer.js";
 
@@ -33,7 +33,7 @@ export interface RpcLinkOptions {
   readonly server: ServerConfig;
   readonly log: Log;
   readonly messageBytes: () => number;
-  readonly roots: Outcome | undefined;
+  readonly roots: Roots;
   readonly events: LinkEvents;
 }
 
@@ -144,7 +144,7 @@ export class RpcLink implements Link {
     const { tasks: _tasks, roots, extensions, ...rest } = capabilities;
     offer = JSON.stringify({
       ...rest,
-      roots: this.options.roots ? {} : this.options.server.scope === "shared" ? undefined : roots,
+      roots: typeof this.options.roots === "object" ? {} : this.options.server.scope === "shared" ? undefined : roots,
       extensions: isRecord(extensions) ? { ...extensions, "io.modelcontextprotocol/tasks": undefined } : undefined,
     });
     this.offers.set(capabilities, offer);
