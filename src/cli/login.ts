@@ -9,6 +9,7 @@ import { FileStore } from "../store/file-store.js";
 import { prepareStateDirectory } from "../store/files.js";
 import { createLog } from "../telemetry/log.js";
 import { printable } from "../telemetry/printable.js";
+import { redactValues } from "../telemetry/redact.js";
 
 const LONGEST_REASON = 600;
 
@@ -34,7 +35,7 @@ export async function login(server: string, options: { config?: string }): Promi
     });
     await store.update(LOGINS, key, () => done);
   } catch (error) {
-    const reason = config.secrets.reduce((text, secret) => text.replaceAll(secret, "[redacted]"), messageOf(error));
+    const reason = redactValues(messageOf(error), config.secrets);
     process.stderr.write(`Could not log in to '${server}': ${printable(reason.slice(0, LONGEST_REASON))}\n`);
     return 1;
   }

@@ -1,34 +1,54 @@
-// The client that the suite starts. It plays the agent and the user, and leaves all talk with the suite to the gateway.
-import { withWorkgate } from "./workgate.mjs";
+// Plays the agent and the user in the client scenarios, and leaves all talk with the suite to the gateway and to `login`.
+// It is a worker thread, so that what `login` prints can be read.
+import { createInterface } from "node:readline";
+import { PassThrough } from "node:stream";
+import { parentPort, workerData } from "node:worker_threads";
+import { login } from "../../dist/cli/login.js";
+import { loadConfig } from "../../dist/config/load.js";
+import { serveStream } from "../../dist/frontend/stdio.js";
+import { Gateway } from "../../dist/gateway/gateway.js";
+import { configure } from "./configuration.mjs";
 
 const MOST_LOGINS = 3;
-const scenario = process.env.MCP_CONFORMANCE_SCENARIO;
-const context = JSON.parse(process.env.MCP_CONFORMANCE_CONTEXT ?? "{}");
-const oauth = {
-  clientId: context.client_id,
-  clientSecret: context.client_secret,
-  clientMetadataUrl: "https://conformance-test.local/client-metadata.json",
-};
 
-await withWorkgate({ url: process.argv.at(-1), oauth }, async (workgate) => {
-  const request = await connect(workgate("stdio"));
-  if (!scenario.startsWith("auth/")) return useEverything(request);
+parentPort.on("message", (job) => {
+  drive(job).then(
+    () => parentPort.postMessage(undefined),
+    (error) => parentPort.postMessage(error.message),
+  );
+});
+
+async function drive({ scenario, url, context }) {
+  const oauth = {
+    clientId: context.client_id,
+    clientSecret: context.client_secret,
+    clientMetadataUrl: "https://conformance-test.local/client-metadata.json",
+  };
+  const config = configure(workerData.scratch, { url, oauth });
+  const gateway = new Gateway(loadConfig(config), {});
+  const [input, output] = [new PassThrough(), new PassThrough()];
+  const served = serveStream(gateway, {}, input, output);
+  try {
+    const request = await connect(input, output);
+    await (scenario.startsWith("auth/") ? callWithLogins(request, config) : useEverything(request, scenario, context));
+  } finally {
+    input.end();
+    await served;
+    await gateway.close();
+  }
+}
+
+async function callWithLogins(request, config) {
   for (let logins = 0; ; logins++) {
     const result = await request("tools/call", { name: "test-tool", arguments: {} });
     if (!result.isError) return;
     const [{ text }] = result.content;
     if (!text.includes("workgate login") || logins === MOST_LOGINS) throw new Error(text);
-    await logIn(workgate("login", "only"));
+    if ((await login("only", { config })) !== 0) throw new Error("The login failed.");
   }
-});
-
-/** The suite's authorization servers ask nothing, so following the redirects is all that a user would do. */
-async function logIn({ lines, exited }) {
-  for await (const line of lines) if (line.startsWith("http")) await (await fetch(line)).text();
-  if ((await exited) !== 0) throw new Error("The login failed.");
 }
 
-async function useEverything(request) {
+async function useEverything(request, scenario, context) {
   const { tools } = await request("tools/list");
   const calls = context.toolCalls ?? tools.map(({ name, inputSchema }) => ({ name, arguments: filledIn(inputSchema) }));
   // One scenario's server lists a tool, and cannot run it.
@@ -49,10 +69,11 @@ function filledIn({ properties = {} }) {
 }
 
 /** A legacy agent, so that it is the gateway that answers a modern server's `input_required`. */
-async function connect({ stdin, lines }) {
+async function connect(input, output) {
   const waiting = new Map();
-  const send = (message) => stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
-  lines.on("line", (line) => {
+  // As on a real pipe, a message does not arrive within the call that sends it.
+  const send = (message) => setImmediate(() => input.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`));
+  createInterface({ input: output }).on("line", (line) => {
     const { id, method, params, ...answer } = JSON.parse(line);
     if (method === undefined) waiting.get(id)(answer);
     else if (method === "elicitation/create")

@@ -62,8 +62,19 @@ export class Network {
     const options = { headersTimeout: 0, bodyTimeout: 0, connect: { signal } };
     // A proxy's loopback is not ours.
     if (isLoopback(url)) return (this.direct ??= new Agent(options));
-    return (this.proxied ??= new EnvHttpProxyAgent({ ...options, proxyTunnel: false }));
+    return (this.proxied ??= new EnvHttpProxyAgent({
+      ...options,
+      httpProxy: proxyIn("http_proxy"),
+      httpsProxy: proxyIn("https_proxy"),
+      proxyTunnel: false,
+    }));
   }
+}
+
+/** As for curl, `host:port` will do. */
+function proxyIn(variable: string): string {
+  const proxy = process.env[variable] || process.env[variable.toUpperCase()] || "";
+  return proxy === "" || proxy.includes("://") ? proxy : `http://${proxy}`;
 }
 
 export function isLoopback({ hostname }: URL): boolean {

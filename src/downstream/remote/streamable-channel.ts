@@ -9,7 +9,7 @@ import { discard, headerOf, isEventStream, type Reply } from "./network.js";
 import { modernHeaders, POST_HEADERS } from "./request-headers.js";
 
 /** How long the first request waits for the GET stream, on which some servers put their questions about it. */
-const LISTENING_MS = 500;
+const LISTENING_MS = 1500;
 /** How long a stream may stay open after its answer. One that ends by itself leaves its connection for the next call. */
 const LINGERING_MS = 1000;
 const FIRST_PAUSE_MS = 250;

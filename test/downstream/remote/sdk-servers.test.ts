@@ -17,7 +17,7 @@ function askingServer() {
   server.registerTool("work", {}, async () => {
     const requestedSchema = { type: "object", properties: { name: { type: "string" } } };
     const { content } = await server.server.elicitInput({ message: "Who?", requestedSchema });
-    return saying(`Hello, ${content.name}`);
+    return saying(`Hello, ${content.name as string}`);
   });
   return server;
 }

@@ -80,7 +80,7 @@ describe.each(["modern", "legacy"])("a %s server", (era) => {
   });
 
   it("is told to cancel in its era's way", async () => {
-    let closed;
+    let closed: Promise<unknown>;
     const server = await scripted(
       era,
       onCall((_got, response) => Boolean((closed = once(stream(response), "close")))),
@@ -97,7 +97,7 @@ describe.each(["modern", "legacy"])("a %s server", (era) => {
   });
 
   it("has a stream closed that it leaves open after the answer", async () => {
-    let closed;
+    let closed: Promise<unknown>;
     const server = await scripted(
       era,
       onCall((got, response) => Boolean((closed = once(stream(response, event(answerTo(got))), "close")))),
@@ -144,6 +144,23 @@ describe("the modern era", () => {
     );
     expect(await reach({ url: server.url }).call()).toBe(JSON.stringify(error));
     await expect.poll(() => server.all("tools/list")).toHaveLength(2);
+  });
+
+  it("does not wait for its subscription when it stops gracefully", async () => {
+    const server = await scripted("modern", (got, response) => {
+      const capabilities = { tools: { listChanged: true } };
+      const params = { _meta: { "io.modelcontextprotocol/subscriptionId": got.id } };
+      if (got.what === "server/discover")
+        return json(response, answerTo(got, { supportedVersions: ["2026-07-28"], capabilities }));
+      return (
+        got.what === "subscriptions/listen" &&
+        stream(response, event({ method: "notifications/subscriptions/acknowledged", params }))
+      );
+    });
+    const { call, downstream } = reach({ url: server.url });
+    expect(await call()).toBe(DONE);
+    await downstream.close(true);
+    await expect.poll(server.connections).toBe(0);
   });
 
   it("leaves out a tool with an invalid mark, and says why", async () => {
@@ -199,6 +216,15 @@ describe("the legacy era", () => {
     expect(await call()).toContain("no longer knows this connection");
     expect(await call()).toBe(DONE);
     expect([server.all("initialize").length, server.all("tools/call").length]).toEqual([2, 2]);
+  });
+
+  it("tells a session's own server that there are no roots, if it has no directory and the agent offers none", async () => {
+    const server = await scripted(
+      "legacy",
+      ({ what }, response) => what === "GET" && stream(response, event({ id: "r", method: "roots/list" })),
+    );
+    await reach({ url: server.url }).call();
+    await expect.poll(() => server.all("POST")).toMatchObject([{ id: "r", result: { roots: [] } }]);
   });
 
   it("takes up a call's stream where it broke", async () => {
@@ -281,10 +307,10 @@ describe("addresses and headers", () => {
     expect(server.all("tools/call").map(({ headers }) => headers.authorization)).toEqual(["Bearer one", "Bearer two"]);
   });
 
-  it("goes through the proxy that the environment names, except to loopback", async () => {
+  it.each(["http://", ""])("goes through the proxy %shost:port, except to loopback", async (scheme) => {
     const proxy = await scripted("modern");
     const local = await scripted("modern");
-    vi.stubEnv("http_proxy", proxy.origin);
+    vi.stubEnv("http_proxy", `${scheme}127.0.0.1:${proxy.port}`);
     vi.stubEnv("no_proxy", "");
     expect(await reach({ url: "http://mcp.invalid/mcp" }).call()).toBe(DONE);
     expect(await reach({ url: local.url }).call()).toBe(DONE);

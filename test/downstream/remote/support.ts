@@ -7,6 +7,7 @@ import { resolveConfig } from "../../../src/config/load.js";
 import { Downstream } from "../../../src/downstream/downstream.js";
 import { member, rawMember } from "../../../src/protocol/members.js";
 import { FileStore } from "../../../src/store/file-store.js";
+import { Redactor } from "../../../src/telemetry/redact.js";
 import { scratch } from "../../support/scratch.js";
 
 /** An HTTP server on loopback, for one test. */
@@ -14,7 +15,7 @@ export async function listen(handler, port = 0) {
   const server = http.createServer(handler);
   await once(server.listen(port, "127.0.0.1"), "listening");
   const stop = () => new Promise((resolve) => server.close(resolve).closeAllConnections());
-  onTestFinished(async () => void (await stop()));
+  onTestFinished(() => stop().then(() => {}));
   const origin = `http://127.0.0.1:${server.address().port}`;
   const connections = () => new Promise((resolve) => server.getConnections((_, count) => resolve(count)));
   return { origin, url: `${origin}/mcp`, port: server.address().port, stop, connections };
@@ -37,7 +38,11 @@ export const event = (message) => `data: ${JSON.stringify({ jsonrpc: "2.0", ...m
  * A server of one era that records what it gets, as `{ what, headers, body, … }` where `what` is the JSON-RPC method or else
  * the HTTP one. `handle` sees each request first, and takes it over by giving something.
  */
-export async function scripted(era, handle = () => {}, { port = 0, tools = [{ name: "work" }] } = {}) {
+export async function scripted(
+  era,
+  handle = (_got, _response): unknown => false,
+  { port = 0, tools = [{ name: "work" }] } = {},
+) {
   const seen = [];
   const sessions = new Set();
   const capabilities = { tools: {} };
@@ -81,12 +86,14 @@ export function reach(entry, { stateDir = scratch().base, messageBytes = 1 << 20
   const record = (...entries) => void logged.push(JSON.stringify(entries));
   const log = { debug: record, info: record, warn: record, error: record };
   const placed = (given) => ({ sessionKey: "owner", sessionId: "owner", pinned: false, ...given });
+  const redactor = new Redactor();
   const downstream = new Downstream(config, {
     log,
     stateDir,
     files: new FileStore(stateDir, log),
     messageBytes: () => messageBytes,
-    redact: (same) => same,
+    redactor,
+    redact: redactor.redact,
     scratchPlacement: () => placed({ sessionKey: "scratch" }),
     listChanged: (kind) => changes.push(kind),
     notify: () => {},

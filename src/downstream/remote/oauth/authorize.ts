@@ -82,7 +82,8 @@ async function runFlow(
   const authorizationCode = answer.get("code");
   if (!authorizationCode) {
     const reason = [answer.get("error") ?? "no code", answer.get("error_description")].filter(Boolean).join(": ");
-    throw new Error(`${issuer} refused (${reason})`);
+    const remedy = answer.get("error") === "invalid_scope" ? ". Choose the scopes with oauth.scopes" : "";
+    throw new Error(`${issuer} refused (${reason})${remedy}`);
   }
   const exchange = { ...shared, authorizationCode, iss, codeVerifier, redirectUri: callback.url, fetchFn };
   const tokens = tokensOf(await exchangeAuthorization(issuer, exchange));

@@ -15,8 +15,11 @@ export class Bearer {
   }
 
   async stored(): Promise<string | undefined> {
-    this.known = await this.options.surroundings.files.get(LOGINS, this.key, this.known);
-    return this.known?.tokens?.access;
+    const { files, redactor } = this.options.surroundings;
+    this.known = await files.get(LOGINS, this.key, this.known);
+    const token = this.known?.tokens?.access;
+    if (token !== undefined) redactor.add(token);
+    return token;
   }
 
   /** A token that is about to expire is replaced first. If that fails, it may still serve. */
@@ -29,7 +32,7 @@ export class Bearer {
 
   replace(stale: string): Promise<string | undefined> {
     const next = refreshed(this.options, stale);
-    this.refreshing = next.catch(() => {});
+    this.refreshing = next.then(() => this.stored()).catch(() => {});
     return next;
   }
 
