@@ -4,10 +4,13 @@
  */
 export class Cancellation {
   reason: Error | undefined;
+  /** Runs before each look at the cancellation, for a cause that a timer might tell of too late. */
+  poll: (() => void) | undefined;
   private listeners: ((reason: Error) => void)[] | undefined;
   private controller: AbortController | undefined;
 
   get signal(): AbortSignal {
+    this.poll?.();
     this.controller ??= new AbortController();
     if (this.reason) this.controller.abort(this.reason);
     return this.controller.signal;
@@ -21,6 +24,7 @@ export class Cancellation {
   }
 
   check(): void {
+    this.poll?.();
     if (this.reason) throw this.reason;
   }
 

@@ -24,7 +24,7 @@ export class HttpService {
   readonly access: Access;
   /** The `/mcp` address of the latest `listen`. */
   url: string | undefined;
-  private readonly endpoint: Endpoint;
+  readonly endpoint: Endpoint;
   private readonly servers = new Set<Server>();
   private readonly hosts = new Set<string>();
   private app: Promise<Hono> | undefined;
@@ -60,6 +60,7 @@ export class HttpService {
     }
     this.hosts.add(host.toLowerCase());
     this.url = `http://${host.includes(":") ? `[${host}]` : host}:${(server.address() as AddressInfo).port}/mcp`;
+    await this.endpoint.router?.listening(this.url);
     return this.url;
   }
 
@@ -86,8 +87,10 @@ export class HttpService {
 
   /** Gives calls in flight `drainMs`, then closes the gateway and every socket. */
   async close(drainMs: number): Promise<void> {
+    this.endpoint.router?.handOver();
     await this.gateway.drain(drainMs);
     await this.gateway.close();
+    await this.endpoint.router?.close();
     this.endpoint.close();
     const servers = [...this.servers];
     const closed = Promise.all(servers.map((server) => new Promise((resolve) => server.close(resolve))));
@@ -96,6 +99,7 @@ export class HttpService {
   }
 
   private handled(exchange: Exchange): boolean {
+    if (this.endpoint.router?.takes(exchange)) return true;
     if (!passesGuard(exchange, this.gateway.config.http, this.hosts)) return true;
     if (exchange.path !== "/mcp" && exchange.path !== "/mcp/") return false;
     void this.endpoint.handle(exchange);

@@ -67,7 +67,9 @@ class BuiltinLink implements Link {
     const context = {
       _meta,
       grant,
-      signal: cancellation.signal,
+      get signal() {
+        return cancellation.signal;
+      },
       progress: caller?.agent.wantsProgress ? progress : undefined,
     };
     try {

@@ -29,7 +29,7 @@ export interface Stream {
 
 /** One agent's pipe, or one legacy `Mcp-Session-Id`. Each request on it may be of either era. */
 export class Connection implements Listener {
-  readonly line = new Line();
+  readonly line: Line;
   readonly legacy: LegacyState;
   /** An id need not be unique, even among requests in flight. */
   readonly inFlight = new Map<Cancellation, string>();
@@ -41,7 +41,9 @@ export class Connection implements Listener {
   constructor(
     private readonly gateway: Gateway,
     readonly origin: Origin,
+    id?: string,
   ) {
+    this.line = new Line(id);
     this.legacy = new LegacyState(gateway, this.line, (text, droppable) => this.stream?.send(text, droppable) ?? false);
     gateway.listeners.add(this);
   }

@@ -36,6 +36,7 @@ export async function approve(gateway: Gateway, call: Call, rule: string): Promi
     stopListening();
   }
   // The wait may have been long.
+  call.cancellation.check();
   const fault = seat.workingDir === undefined ? undefined : faultOfKnown(seat.workingDir);
   if (fault) throw fault;
   call.approved = true;

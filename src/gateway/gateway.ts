@@ -21,6 +21,7 @@ import { loadTracer } from "../telemetry/tracing.js";
 import { within } from "../time.js";
 import type { Call } from "./call.js";
 import { Catalogue } from "./catalogue.js";
+import type { Leases } from "./leases.js";
 import { Listeners } from "./listeners.js";
 import { Policies } from "./policies.js";
 import { Tenures } from "./tenures.js";
@@ -64,6 +65,7 @@ export class Gateway {
   readonly standsIn: boolean;
   /** Seals each `requestState`. Gateways that should open each other's must share it. */
   sealingKey: Buffer = randomBytes(32);
+  leases: Leases | undefined;
   callsInFlight = 0;
   draining = false;
   private readonly lifetime = new AbortController();

@@ -5,10 +5,11 @@ import { isRecord } from "../protocol/members.js";
 import { spelledPath, swapped } from "../session/directory.js";
 import { locate, type Place } from "../session/locate.js";
 import type { Credential } from "../session/origin.js";
-import { newRecord, type SessionRecord } from "../session/record.js";
+import { newRecord, type SessionRecord, statelessAddress } from "../session/record.js";
 import type { Session } from "../session/session.js";
 import type { Call } from "./call.js";
 import type { Gateway } from "./gateway.js";
+import { UNREPORTED } from "./leases.js";
 import { askForRoot, knownRoot } from "./roots.js";
 import { Seat } from "./seat.js";
 
@@ -47,12 +48,15 @@ async function takeSeat(gateway: Gateway, call: Call, root: string | null | unde
   const { origin, line } = call.agent;
   const { directory } = call.params;
   let session = await identify(gateway, call);
+  const holding = session && gateway.leases?.hold(session);
+  if (holding) await holding;
   const own = session;
   const resolutions = (): Map<string, string> =>
     line?.resolutions ?? (own ? (own.resolutions ??= new Map<string, string>()) : new Map<string, string>());
   call.session = session;
   const place = locate(session?.state ?? NO_HISTORY, { directory, origin, root, resolutions }, gateway.config);
   session ??= await statelessSession(gateway, place, directory ?? origin.dir, origin.profile);
+  call.cancellation.poll = gateway.leases?.checkClock;
 
   unseat(call);
   const seat = new Seat(gateway, session, place, origin);
@@ -103,19 +107,23 @@ function revoked(): never {
   throw new StatusFailure(401, "session_required", "This session has been deleted or has expired.");
 }
 
-function statelessSession(
-  { sessions }: Gateway,
+async function statelessSession(
+  { sessions, leases }: Gateway,
   place: Place,
   reported: unknown,
   profile: string | undefined,
 ): Promise<Session> {
-  const addressOf = (directory: string): string => `stateless\0${profile ?? "\0"}\0${directory}`;
   if (place.workingDir !== undefined && reported !== undefined && reported !== place.workingDir) {
     // A session lives under its real path. If that path now leads elsewhere, its directory was swapped for a link.
     const named = path.resolve(spelledPath(reported));
-    if (named !== place.workingDir && sessions.live.has(addressOf(named))) throw swapped(named);
+    if (named !== place.workingDir && sessions.live.has(statelessAddress(profile, named))) throw swapped(named);
   }
-  return sessions.transient("stateless", addressOf(place.workingDir ?? ""), profile);
+  const address = statelessAddress(profile, place.workingDir ?? "");
+  // A cluster picks the node before the client's roots are known, so such a session is kept apart, under no lease of its own.
+  const isApart = leases && (reported === undefined || place.workingDir === undefined);
+  const session = await sessions.transient("stateless", isApart ? UNREPORTED + address : address, profile);
+  if (leases) await leases.hold(session);
+  return session;
 }
 
 /** Stores a new report, or the end of a move, before the call goes on. */

@@ -24,8 +24,6 @@ const MOST_SERVED = 1024;
 
 /** What sessions need of a connection: a stdio pipe, or a legacy `Mcp-Session-Id`. */
 export class Line {
-  /** Over HTTP, the `Mcp-Session-Id`. Servers never see it: the session has an id of its own. */
-  readonly id = randomUUID();
   /** The connection's own session, once a call has needed it. */
   session: Session | undefined;
   /** What that session was at a background gateway that has gone. */
@@ -39,6 +37,9 @@ export class Line {
   root: string | null | Promise<unknown> | undefined;
   closed = false;
   private onClose: Set<() => void> | undefined;
+
+  /** Over HTTP, `id` is the `Mcp-Session-Id`. Servers never see it: the session has an id of its own. */
+  constructor(readonly id: string = randomUUID()) {}
 
   serve({ key }: Session): void {
     if (this.latest === key) return;

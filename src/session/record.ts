@@ -61,6 +61,10 @@ export function addressOf(id: string, profile?: string): string {
   return digestOf(profile === undefined ? [id] : [id, profile]);
 }
 
+export function statelessAddress(profile: string | undefined, directory: string): string {
+  return `stateless\0${profile ?? "\0"}\0${directory}`;
+}
+
 export function newRecord(id: string, profile: string | undefined): SessionRecord {
   const now = Date.now();
   return { version: 1, id, profile, createdAt: now, usedAt: now };

@@ -22,7 +22,7 @@ export class Connections {
 
   constructor(private readonly gateway: Gateway) {}
 
-  open(origin: Origin): Connection {
+  open(origin: Origin, id?: string): Connection {
     const { sessions } = this.gateway.config.limits;
     const holder = holderOf(origin);
     const siblings = holder === undefined ? undefined : (this.byHolder.get(holder) ?? new Set<Connection>());
@@ -35,7 +35,7 @@ export class Connections {
         `The gateway has too many connections for limits.sessions (${sessions}). End some, or raise the limit.`,
       );
     }
-    const connection = new Connection(this.gateway, origin);
+    const connection = new Connection(this.gateway, origin, id);
     const { line } = connection;
     this.byId.set(line.id, { connection, holder, usedAt: Date.now() });
     if (siblings) this.byHolder.set(holder as string, siblings.add(connection));
@@ -47,9 +47,9 @@ export class Connections {
     return connection;
   }
 
-  find(id: string, origin: Origin): Connection | undefined {
+  find(id: string, holder: string | undefined): Connection | undefined {
     const entry = this.byId.get(id);
-    if (!entry || entry.holder !== holderOf(origin)) return undefined;
+    if (!entry || entry.holder !== holder) return undefined;
     entry.usedAt = Date.now();
     return entry.connection;
   }
@@ -72,10 +72,10 @@ export class Connections {
   }
 }
 
-function holderOf({ pinned }: Origin): string | undefined {
+export function holderOf({ pinned }: Origin): string | undefined {
   return pinned?.session.state.host?.tokenHash;
 }
 
-function isIdle({ stream, inFlight }: Connection): boolean {
+export function isIdle({ stream, inFlight }: Connection): boolean {
   return !stream && inFlight.size === 0;
 }

@@ -19,16 +19,18 @@ import type { Credential, Origin } from "../../session/origin.js";
 import type { Connection } from "../connection.js";
 import { isModern, serveModern } from "../modern.js";
 import { type Access, NEEDS_TOKEN, NO_PINNED_SESSIONS } from "./access.js";
-import { Connections } from "./connections.js";
+import { Connections, holderOf } from "./connections.js";
 import { type Exchange, respondWithError } from "./exchange.js";
 import { HttpReply, KeepAlive } from "./http-reply.js";
 import { checkMirroredHeaders } from "./mirrored.js";
+import type { Router } from "./router.js";
 
 const OWNER: Origin = {};
 
 /** `/mcp`: Streamable HTTP in both eras. */
 export class Endpoint {
-  private readonly connections: Connections;
+  router: Router | undefined;
+  readonly connections: Connections;
   private readonly keepAlive = new KeepAlive();
 
   constructor(
@@ -50,7 +52,11 @@ export class Endpoint {
       }
       const pinned = typeof identity === "object" ? identity : undefined;
       if (pinned && this.access.noAuth) return respondWithError(exchange, 403, "forbidden", NO_PINNED_SESSIONS);
-      if (exchange.method !== "POST") return this.handleOther(exchange, this.originOf(exchange, pinned));
+      if (exchange.method !== "POST") {
+        const origin = this.originOf(exchange, pinned);
+        if (this.router && (await this.router.diverts(exchange, origin))) return;
+        return this.handleOther(exchange, origin);
+      }
       if (!/^application\/json\s*(;|$)/i.test(exchange.header("content-type") ?? ""))
         return refuse(exchange, 415, undefined, "Send Content-Type: application/json.");
 
@@ -58,7 +64,14 @@ export class Endpoint {
       const body = await exchange.body(messageBytes);
       const message = typeof body === "string" ? readMessage(body, nesting) : tooLarge(body, messageBytes);
       id = message.kind === "request" ? message.id : undefined;
-      this.handlePost(exchange, message, this.originOf(exchange, pinned));
+      const origin = this.originOf(exchange, pinned);
+      if (
+        this.router &&
+        typeof body === "string" &&
+        (await this.router.diverts(exchange, origin, { text: body, message }))
+      )
+        return;
+      this.handlePost(exchange, message, origin);
     } catch (error) {
       if (error instanceof RpcError) return exchange.respond(400, responseText(id, errorOf(error)));
       const status = error instanceof StatusFailure ? error.status : 503;
@@ -75,7 +88,7 @@ export class Endpoint {
     const version = exchange.header("mcp-protocol-version");
     const speaksModern = version !== undefined && !LEGACY_VERSIONS.includes(version);
     const connectionId = exchange.header("mcp-session-id");
-    const connection = connectionId === undefined ? undefined : this.connections.find(connectionId, origin);
+    const connection = connectionId === undefined ? undefined : this.connections.find(connectionId, holderOf(origin));
     let params: Params | undefined;
     if (message.kind === "request") {
       params = readParams(message.params);
@@ -109,7 +122,7 @@ export class Endpoint {
   }
 
   private initialize(exchange: Exchange, request: Request, origin: Origin): void {
-    const connection = this.connections.open(origin);
+    const connection = this.connections.open(origin, this.router?.connectionId(origin));
     const reply = this.replyTo(exchange);
     connection.receive(request, {
       send: () => false,
@@ -127,7 +140,7 @@ export class Endpoint {
       exchange.setHeader("allow", "POST");
       return refuse(exchange, 405, undefined, "Send MCP messages by POST. GET and DELETE need an Mcp-Session-Id.");
     }
-    const connection = this.connections.find(id, origin);
+    const connection = this.connections.find(id, holderOf(origin));
     if (!connection) return refuseWithoutConnection(exchange, undefined);
     if (exchange.method === "DELETE") {
       connection.close();

@@ -13,6 +13,7 @@ export interface Exchange {
   readonly localAddress: string | undefined;
   /** `name` is in lower case. */
   header(name: string): string | undefined;
+  headerNames(): Iterable<string>;
   /** A body past the limit is read to its end and not kept, so that the connection can be used again. */
   body(limit: number): Promise<Frame>;
   setHeader(name: string, value: string): void;

@@ -30,6 +30,10 @@ export class FetchExchange implements Exchange {
     return this.request.headers.get(name) ?? (name === "host" ? this.host : undefined);
   }
 
+  headerNames(): Iterable<string> {
+    return this.request.headers.keys();
+  }
+
   async body(limit: number): Promise<Frame> {
     const buffer = new FrameBuffer(() => limit);
     for await (const chunk of (this.request.body ?? []) as AsyncIterable<Uint8Array>) buffer.push(Buffer.from(chunk));

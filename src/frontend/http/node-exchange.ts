@@ -29,6 +29,10 @@ export class NodeExchange implements Exchange {
     return this.request.headers[name] as string | undefined;
   }
 
+  headerNames(): Iterable<string> {
+    return Object.keys(this.request.headers);
+  }
+
   body(limit: number): Promise<Frame> {
     const buffer = new FrameBuffer(() => limit);
     return new Promise((resolve, reject) => {
