@@ -1,9 +1,7 @@
 import { loadConfig } from "../config/load.js";
 import { messageOf, UsageError } from "../errors.js";
-import { ensureOwnerToken, tokenFile } from "../frontend/http/owner-token.js";
-import { Gateway } from "../gateway/gateway.js";
-import { HttpService } from "../http-service.js";
-import { LocalApprovals } from "../policy/approvals.js";
+import { tokenFile } from "../frontend/http/owner-token.js";
+import { openGateway } from "../open-gateway.js";
 import { announce } from "../store/run-records.js";
 import { followConfig, stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
@@ -18,8 +16,7 @@ export async function serve(given: Invocation): Promise<number> {
   const noAuth = given.has("no-auth");
   const stopped = stopSignal();
 
-  const gateway = new Gateway(config, { approvals: new LocalApprovals() });
-  const service = new HttpService(gateway, await ensureOwnerToken(config.stateDir, gateway.log), noAuth);
+  const { gateway, service } = await openGateway(config, { noAuth });
   let withdraw: (() => void) | undefined;
   try {
     const url = await service.listen(host, port);

@@ -7,7 +7,7 @@ import { HANDLERS, type Handler, serve } from "../gateway/requests.js";
 import type { Member } from "../protocol/json.js";
 import { type Outcome, type Request, readMessage, requestText } from "../protocol/message.js";
 import { readParams } from "../protocol/params.js";
-import type { Line, Origin } from "../session/origin.js";
+import type { Credential, Line, Origin } from "../session/origin.js";
 
 export interface LocalOptions {
   readonly line?: Line | undefined;
@@ -16,6 +16,14 @@ export interface LocalOptions {
   /** In place of the method's own. */
   readonly handler?: Handler;
 }
+
+/** Makes a request for a pinned session, on whichever node has it. */
+export type Requester = (
+  pinned: Credential,
+  method: string,
+  params: string,
+  options?: LocalOptions,
+) => Promise<Outcome>;
 
 /** An agent that offers nothing, and so is asked nothing. */
 export function quietAgent(origin: Origin, line: Line | undefined, onProgress?: LocalOptions["onProgress"]): Agent {

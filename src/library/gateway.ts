@@ -7,10 +7,7 @@ import { HostSessions, shuttingDown } from "../admin/sessions.js";
 import { resolveConfig } from "../config/load.js";
 import type { GatewayConfig } from "../config/schema.js";
 import { text } from "../config/value-schemas.js";
-import { ensureOwnerToken } from "../frontend/http/owner-token.js";
-import { Gateway as Core } from "../gateway/gateway.js";
-import { HttpService } from "../http-service.js";
-import { LocalApprovals } from "../policy/approvals.js";
+import { type OpenGateway, openGateway } from "../open-gateway.js";
 import { delayOf } from "../time.js";
 import { credentialOf, sessionOf } from "./session.js";
 import type { Approval, Gateway } from "./types.js";
@@ -30,16 +27,11 @@ const closing = z.strictObject({ drainSeconds: z.number().min(0).default(0) });
  */
 export async function createGateway(config: GatewayConfig = {}): Promise<Gateway> {
   const resolved = resolveConfig(config, { baseDir: process.cwd() });
-  const core = new Core(resolved, { logLevel: "error", approvals: new LocalApprovals() });
-  try {
-    return facadeOf(core, new HttpService(core, await ensureOwnerToken(resolved.stateDir, core.log)));
-  } catch (error) {
-    await core.close();
-    throw error;
-  }
+  return facadeOf(await openGateway(resolved, { logLevel: "error" }));
 }
 
-function facadeOf(core: Core, service: HttpService): Gateway {
+function facadeOf(opened: OpenGateway): Gateway {
+  const { gateway: core, service } = opened;
   const sessions = new HostSessions(core);
   let listening: Promise<unknown> = Promise.resolve();
   const whileOpen =
@@ -52,11 +44,11 @@ function facadeOf(core: Core, service: HttpService): Gateway {
     sessions: {
       async create(settings) {
         const { token, ...info } = await sessions.create(checked(newSession, settings));
-        return sessionOf(core, info, token);
+        return sessionOf(opened, info, token);
       },
       async resume(token) {
         const { session } = await credentialOf(core, token);
-        return sessionOf(core, await sessions.get(session.id), token);
+        return sessionOf(opened, await sessions.get(session.id), token);
       },
       get: whileOpen((id) => sessions.get(id)),
       list: whileOpen((page = {}) => sessions.list(checked(paging, page))),

@@ -1,6 +1,6 @@
 import { Failure } from "../errors.js";
-import { requestLocally } from "../frontend/local.js";
 import type { Gateway } from "../gateway/gateway.js";
+import type { OpenGateway } from "../open-gateway.js";
 import { shuttingDown } from "../admin/sessions.js";
 import type { Member } from "../protocol/json.js";
 import { rpcErrorOf } from "../protocol/message.js";
@@ -8,7 +8,7 @@ import type { Credential } from "../session/origin.js";
 import type { CallOptions, Session, SessionInfo, Tool, ToolResult } from "./types.js";
 
 /** It holds nothing but the token, so it follows the session's changes and its end as an agent does. */
-export function sessionOf(gateway: Gateway, info: SessionInfo, token: string): Session {
+export function sessionOf({ gateway, request: send }: OpenGateway, info: SessionInfo, token: string): Session {
   const request = async (
     method: string,
     params: object,
@@ -26,7 +26,7 @@ export function sessionOf(gateway: Gateway, info: SessionInfo, token: string): S
       }
     };
     const pinned = await credentialOf(gateway, token);
-    const outcome = await requestLocally(gateway, { pinned }, method, text, {
+    const outcome = await send(pinned, method, text, {
       signal: onProgress ? AbortSignal.any(signal ? [signal, broken.signal] : [broken.signal]) : signal,
       onProgress: onProgress && report,
     });

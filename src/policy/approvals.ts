@@ -25,12 +25,15 @@ export interface ApprovalQueue {
 
 const MOST_WAITING = 10_000;
 
+export function checkRoom(waiting: number): void {
+  if (waiting >= MOST_WAITING) throw new Failure("busy", "Too many calls are waiting for approval. Try again later.");
+}
+
 export class LocalApprovals implements ApprovalQueue {
   private readonly waiting = new Map<string, { approval: Approval; answer: (approve: boolean) => void }>();
 
-  hold(call: Omit<Approval, "id" | "createdAt">, until: Cancellation): Promise<boolean> {
-    if (this.waiting.size >= MOST_WAITING)
-      return Promise.reject(new Failure("busy", "Too many calls are waiting for approval. Try again later."));
+  async hold(call: Omit<Approval, "id" | "createdAt">, until: Cancellation): Promise<boolean> {
+    checkRoom(this.waiting.size);
     const approval = { id: randomUUID(), ...call, createdAt: Date.now() };
     const answered = new Promise<boolean>((answer) => this.waiting.set(approval.id, { approval, answer }));
     return until.race(answered).finally(() => this.waiting.delete(approval.id));

@@ -4,10 +4,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { errnoOf } from "../errors.js";
 import { isAlive } from "../platform/alive.js";
 import { ensurePrivateDirectory, readIfPresent } from "./files.js";
+import { inOrder } from "./order.js";
 
 /** A holder writes its process id at once, so a lock still empty after this was left by one that died. */
 const UNSIGNED_MS = 2000;
-const turns = new Map<string, Promise<unknown>>();
 
 /**
  * Runs `work` while no other process, and no other caller in this one, holds the file's lock.
@@ -15,7 +15,7 @@ const turns = new Map<string, Promise<unknown>>();
  */
 export function withFileLock<T>(file: string, work: () => Promise<T>, patienceMs = 30_000): Promise<T> {
   const lock = `${file}.lock`;
-  const run = async (): Promise<T> => {
+  return inOrder(lock, async () => {
     ensurePrivateDirectory(path.dirname(lock));
     for (let pause = 1; !take(lock); pause = Math.min(pause * 2, 50)) {
       if (!breakIfStale(lock, patienceMs)) await sleep(pause);
@@ -25,14 +25,7 @@ export function withFileLock<T>(file: string, work: () => Promise<T>, patienceMs
     } finally {
       fs.rmSync(lock, { force: true });
     }
-  };
-  const result = turns.get(lock)?.then(run) ?? run();
-  const leave = (): void => {
-    if (turns.get(lock) === turn) turns.delete(lock);
-  };
-  const turn = result.then(leave, leave);
-  turns.set(lock, turn);
-  return result;
+  });
 }
 
 function take(lock: string): boolean {

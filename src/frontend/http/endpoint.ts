@@ -193,7 +193,7 @@ function originOn({ origin }: Connection, now: Origin): Origin {
   };
 }
 
-function refuseWithoutConnection(exchange: Exchange, id: string | undefined): void {
+export function refuseWithoutConnection(exchange: Exchange, id: string | undefined): void {
   if (exchange.header("mcp-session-id") === undefined)
     refuse(exchange, 400, id, "Send initialize first, and then its Mcp-Session-Id with every request.");
   else refuse(exchange, 404, id, "This Mcp-Session-Id is unknown or has ended. Send initialize again.");
