@@ -3,11 +3,15 @@ import { type Head, HeadFinder } from "./head.js";
 /** A message's text or, if it was past the limit, what could be made out as it went by. */
 export type Frame = string | Head;
 
+/** A chunk costs some hundred bytes however short it is, so this many are joined into one. */
+const MOST_LOOSE_CHUNKS = 4096;
+
 /** Gathers the bytes of one message at a time, and keeps none of a message that passes the limit. */
 export class FrameBuffer {
   private chunks: Buffer[] = [];
   private finder: HeadFinder | undefined;
   private size = 0;
+  private joined = 0;
 
   constructor(private readonly limit: () => number) {}
 
@@ -26,14 +30,15 @@ export class FrameBuffer {
       for (const earlier of this.chunks.splice(0)) this.finder.push(earlier);
     }
     if (this.finder) this.finder.push(chunk);
-    else this.chunks.push(chunk);
+    else if (this.chunks.push(chunk) - this.joined === MOST_LOOSE_CHUNKS)
+      this.chunks.push(Buffer.concat(this.chunks.splice(this.joined++)));
   }
 
   take(): Frame {
     const { chunks, finder, size } = this;
     this.chunks = [];
     this.finder = undefined;
-    this.size = 0;
+    this.size = this.joined = 0;
     if (finder) return finder.finish();
     return withoutMark((chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size)).toString());
   }
@@ -42,6 +47,7 @@ export class FrameBuffer {
 /** Splits a byte stream at line feeds. Blank lines are skipped. */
 export class LineSplitter {
   private readonly partial: FrameBuffer;
+  private sinceRest = 0;
 
   constructor(
     private readonly limit: () => number,
@@ -50,7 +56,8 @@ export class LineSplitter {
     this.partial = new FrameBuffer(limit);
   }
 
-  push(chunk: Buffer): void {
+  /** It stops after every `restEvery` lines, and gives the bytes that it has not taken, which may be none. */
+  push(chunk: Buffer, restEvery = Number.POSITIVE_INFINITY): Buffer | undefined {
     let start = 0;
     for (let end = chunk.indexOf(0x0a); end >= 0; end = start < chunk.length ? chunk.indexOf(0x0a, start) : -1) {
       if (this.partial.isEmpty && end - start <= this.limit())
@@ -60,8 +67,12 @@ export class LineSplitter {
         this.emit(this.partial.take());
       }
       start = end + 1;
+      if (++this.sinceRest < restEvery) continue;
+      this.sinceRest = 0;
+      return chunk.subarray(start);
     }
     if (start < chunk.length) this.partial.push(chunk.subarray(start));
+    return undefined;
   }
 
   /** A last line needs no line feed. */

@@ -18,6 +18,8 @@ export interface Scan {
   readonly elements: string[] | undefined;
   /** Levels of nesting, the outermost included. */
   readonly depth: number;
+  /** There were more members or elements than were asked for, and the rest are left out. */
+  readonly crowded: boolean;
 }
 
 const QUOTE = 0x22;
@@ -32,17 +34,22 @@ const SCALAR = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null/y;
 // The repetition is capped, since the engine keeps a note of each one and would run out of stack.
 const STRING_RUN = /[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\x00-\x1f]*){0,512}/y;
 const SHORT_STRING = 48;
+/** One byte for each open level. Every scan starts with this one, since none runs inside another. */
+const USUAL_CLOSERS: Uint8Array = new Uint8Array(256);
 
-/** Accepts exactly what `JSON.parse` accepts, and throws a `SyntaxError` otherwise. */
-export function scan(text: string): Scan {
-  return new Scanner(text).scan();
+/** Accepts exactly what `JSON.parse` accepts, and throws a `SyntaxError` otherwise. It keeps at most `room` spans. */
+export function scan(text: string, room = 2 ** 30 - 1): Scan {
+  return new Scanner(text, room).scan();
 }
 
 class Scanner {
   private at = 0;
   private deepest = 0;
 
-  constructor(private readonly text: string) {}
+  constructor(
+    private readonly text: string,
+    private room: number,
+  ) {}
 
   scan(): Scan {
     const first = this.peek();
@@ -51,7 +58,7 @@ class Scanner {
     if (!members && !elements) this.skipValue(0);
     this.peek();
     if (this.at < this.text.length) throw this.fault();
-    return { members, elements, depth: this.deepest };
+    return { members, elements, depth: this.deepest, crowded: this.room < 0 };
   }
 
   private readObject(level: number): Member[] {
@@ -69,6 +76,7 @@ class Scanner {
       const valueStart = this.at;
       const inner = opens ? this.readObject(level + 1) : undefined;
       if (!opens) this.skipValue(level);
+      if (--this.room < 0) continue;
       members.push({
         key,
         text: this.text.slice(valueStart, this.at),
@@ -86,30 +94,32 @@ class Scanner {
       this.peek();
       const start = this.at;
       this.skipValue(1);
-      elements.push(this.text.slice(start, this.at));
+      if (--this.room >= 0) elements.push(this.text.slice(start, this.at));
     } while (this.continues(CLOSE_ARRAY));
     return elements;
   }
 
   /** A loop with a stack of its own, so that no depth overflows the real one. */
   private skipValue(level: number): void {
-    const closers: number[] = [];
+    let closers = USUAL_CLOSERS;
+    let open = 0;
     for (;;) {
       const next = this.peek();
       let entered = false;
       if (next === QUOTE) this.skipString();
       else if (next === OPEN_OBJECT || next === OPEN_ARRAY) {
         const closer = next === OPEN_OBJECT ? CLOSE_OBJECT : CLOSE_ARRAY;
-        entered = this.enter(level + closers.length + 1, closer);
-        if (entered) closers.push(closer);
+        entered = this.enter(level + open + 1, closer);
+        if (open === closers.length) closers = doubled(closers);
+        if (entered) closers[open++] = closer;
       } else {
         SCALAR.lastIndex = this.at;
         if (!SCALAR.test(this.text)) throw this.fault();
         this.at = SCALAR.lastIndex;
       }
-      while (!entered && closers.length > 0 && !this.continues(closers[closers.length - 1] as number)) closers.pop();
-      if (closers.length === 0) return;
-      if (closers[closers.length - 1] === CLOSE_OBJECT) {
+      while (!entered && open > 0 && !this.continues(closers[open - 1] as number)) open--;
+      if (open === 0) return;
+      if (closers[open - 1] === CLOSE_OBJECT) {
         this.peek();
         this.skipString();
         this.expect(COLON);
@@ -170,6 +180,12 @@ class Scanner {
   private fault(): SyntaxError {
     return new SyntaxError(`not valid JSON at character ${this.at}`);
   }
+}
+
+function doubled(bytes: Uint8Array): Uint8Array {
+  const larger = new Uint8Array(2 * bytes.length);
+  larger.set(bytes);
+  return larger;
 }
 
 function isEnvelope(key: string, level: number): boolean {

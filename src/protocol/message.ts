@@ -65,19 +65,24 @@ export interface Batch {
 }
 
 const MOST_IN_BATCH = 1024;
+/** Each costs some twenty times its shortest text. Keys inside `arguments` and `content` are not counted. */
+const MOST_ENVELOPE_KEYS = 100_000;
 const ENVELOPE = ["jsonrpc", "id", "method", "params"];
 
 /** Never throws. `nesting` binds requests only. */
 export function readMessage(text: string, nesting = Number.POSITIVE_INFINITY): Message | Batch {
   let scanned: Scan;
   try {
-    scanned = scan(text);
+    scanned = scan(text, MOST_ENVELOPE_KEYS);
   } catch (error) {
     return unreadable(text, PARSE_ERROR, `The message is ${messageOf(error)}.`);
   }
   const { elements } = scanned;
-  if (!elements?.length || elements.length > MOST_IN_BATCH) return classify(text, scanned, nesting);
-  return { kind: "batch", messages: elements.map((element) => classify(element, scan(element), nesting)) };
+  if (!elements?.length) return classify(text, scanned, nesting);
+  if (elements.length > MOST_IN_BATCH)
+    return unreadable(text, INVALID_REQUEST, `A batch can hold ${MOST_IN_BATCH} messages. Send fewer at a time.`);
+  const share = Math.floor(MOST_ENVELOPE_KEYS / elements.length);
+  return { kind: "batch", messages: elements.map((element) => classify(element, scan(element, share), nesting)) };
 }
 
 export function tooLarge(head: Head, limit: number): Unreadable {
@@ -88,7 +93,9 @@ export function tooLarge(head: Head, limit: number): Unreadable {
   return { kind: "unreadable", ...head, error, tooLarge: true };
 }
 
-function classify(text: string, { members, depth }: Scan, nesting: number): Message {
+function classify(text: string, { members, depth, crowded }: Scan, nesting: number): Message {
+  if (crowded)
+    return unreadable(text, INVALID_REQUEST, "The message has too many keys outside its arguments or content.");
   if (!members || memberNamed(members, "jsonrpc")?.text !== '"2.0"') {
     return unreadable(text, INVALID_REQUEST, 'A message must be an object with "jsonrpc": "2.0".');
   }
