@@ -14,6 +14,7 @@ import {
   tooLarge,
   type Unreadable,
 } from "../protocol/message.js";
+import { NumberedRoster } from "../roster.js";
 import { delayOf } from "../time.js";
 import type { Channel, ChannelEvents, OpenChannel, SentRequest } from "./channel.js";
 import type { Caller } from "./link.js";
@@ -49,7 +50,7 @@ export interface PeerEvents {
 
 /** JSON-RPC with one server. It alone owns the pending requests, and fails them all when it closes. */
 export class Peer implements ChannelEvents {
-  readonly pending = new Map<number, Pending>();
+  readonly pending = new NumberedRoster<Pending>();
   closedBecause: string | undefined;
   channel: Channel | undefined;
   private lastId = 0;

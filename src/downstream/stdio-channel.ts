@@ -14,12 +14,14 @@ const LAST_OUTPUT_MS = 250;
 /** How long a server has to exit once its input has ended, and then once it has been signalled. */
 const END_OF_INPUT_MS = 200;
 const TERMINATION_MS = 1000;
+const MOST_GATHERED = 64 << 10;
 const LEAST_BACKLOG = 16 << 20;
 
 /** A server process, with one message on each line of its standard streams. */
 export class StdioChannel implements Channel {
   private readonly stderr: Stderr;
-  private gathering = false;
+  /** Messages of one turn of the event loop share a write, and wake the server once. */
+  private gathered = "";
 
   constructor(
     private readonly name: string,
@@ -45,19 +47,15 @@ export class StdioChannel implements Channel {
   }
 
   send(text: string): void {
-    const { stdin } = this.child;
-    if (stdin.writableLength > Math.max(LEAST_BACKLOG, this.surroundings.messageBytes())) {
+    if (this.child.stdin.writableLength > Math.max(LEAST_BACKLOG, this.surroundings.messageBytes())) {
       throw new Failure(
         "busy",
         `Server '${this.name}' is not reading what it is sent. This call was not sent; try again later.`,
       );
     }
-    stdin.write(`${onOneLine(text)}\n`);
-    if (this.gathering) return;
-    // The first message goes at once. Those that follow in the same turn of the event loop share one write.
-    this.gathering = true;
-    stdin.cork();
-    setImmediate(this.flush);
+    if (this.gathered === "") setImmediate(this.flush);
+    this.gathered += `${onOneLine(text)}\n`;
+    if (this.gathered.length > MOST_GATHERED) this.flush();
   }
 
   diagnosis(): string {
@@ -67,6 +65,7 @@ export class StdioChannel implements Channel {
   }
 
   async close(): Promise<void> {
+    this.flush();
     this.child.stdin.end();
     await within(END_OF_INPUT_MS, this.child.exited);
     await this.child.end(TERMINATION_MS);
@@ -75,8 +74,8 @@ export class StdioChannel implements Channel {
   }
 
   private readonly flush = (): void => {
-    this.gathering = false;
-    this.child.stdin.uncork();
+    if (this.gathered !== "") this.child.stdin.write(this.gathered);
+    this.gathered = "";
   };
 
   private describe(exit: Exit | undefined): string {

@@ -15,6 +15,7 @@ import {
 } from "../protocol/message.js";
 import { type Params, readParams } from "../protocol/params.js";
 import type { ListKind } from "../protocol/versions.js";
+import { Roster } from "../roster.js";
 import { Line, type Origin } from "../session/origin.js";
 import { LegacyState } from "./legacy.js";
 import { isModern, serveModern } from "./modern.js";
@@ -32,7 +33,7 @@ export class Connection implements Listener {
   readonly line: Line;
   readonly legacy: LegacyState;
   /** An id need not be unique, even among requests in flight. */
-  readonly inFlight = new Map<Cancellation, string>();
+  readonly inFlight = new Roster<{ readonly id: string; readonly cancellation: Cancellation }>();
   stream: Stream | undefined;
   /** The session of a call that names none. */
   home: string | undefined;
@@ -115,7 +116,7 @@ export class Connection implements Listener {
     if (this.line.closed) return;
     this.line.close();
     this.gateway.listeners.delete(this);
-    for (const cancellation of this.inFlight.keys()) cancellation.cancel(new Withdrawn("The agent has gone."));
+    for (const { cancellation } of this.inFlight) cancellation.cancel(new Withdrawn("The agent has gone."));
     this.legacy.close();
     this.stream?.end();
     this.stream = undefined;
@@ -137,8 +138,8 @@ export class Connection implements Listener {
         outlet.finish(text, status);
       },
       watch: (cancellation) => {
-        this.inFlight.set(cancellation, request.id);
-        return () => this.inFlight.delete(cancellation);
+        const slot = this.inFlight.add({ id: request.id, cancellation });
+        return () => this.inFlight.remove(slot);
       },
     };
     if (isModern(request, params)) serveModern(this.gateway, request, params, { origin, line: this.line, reply });
@@ -149,7 +150,7 @@ export class Connection implements Listener {
     if (method === "notifications/roots/list_changed") this.line.forgetRoot();
     if (method !== "notifications/cancelled") return;
     const named = memberNamed(params, "requestId")?.text;
-    for (const [cancellation, id] of this.inFlight)
+    for (const { cancellation, id } of this.inFlight)
       if (id === named) cancellation.cancel(new Withdrawn("The agent cancelled it."));
   }
 }

@@ -6,7 +6,7 @@ export interface Reply {
   send(text: string, droppable?: boolean): boolean;
   /** Sends the response, or without `text` ends with none. `status` matters over HTTP only. */
   finish(text: string | undefined, status?: number): void;
-  /** Cancels the work if the agent withdraws this request. Gives a function that stops watching. */
+  /** Cancels the work if the agent withdraws this request. Gives a function that stops watching, to be called once. */
   watch(cancellation: Cancellation): () => void;
 }
 

@@ -1,3 +1,4 @@
+import type { Cancellation } from "../cancellation.js";
 import type { Placement } from "../downstream/placement.js";
 import { Failure } from "../errors.js";
 import type { Confinement } from "../policy/confinement.js";
@@ -16,6 +17,7 @@ export class Seat implements Placement {
   readonly vars: Placement["vars"];
   private tenure: Tenure | undefined = undefined;
   private directoryIdentity: string | undefined = undefined;
+  private slot: number | undefined = undefined;
   private left = false;
 
   constructor(
@@ -107,9 +109,17 @@ export class Seat implements Placement {
     return `${cause}Ask the user to ${remedy}, or to have the agent send _meta["agent-working-dir"].`;
   }
 
+  /** Counts the request among the session's calls, until `leave`. */
+  take(cancellation: Cancellation): void {
+    this.slot = this.session.calls.add(cancellation);
+  }
+
   /** The request is over. */
   leave(): void {
-    if (this.tenure && !this.left) this.gateway.tenures.leave(this.tenure);
+    if (this.left) return;
+    if (this.slot !== undefined) this.session.calls.remove(this.slot);
+    this.session.usedAt = Date.now();
+    if (this.tenure) this.gateway.tenures.leave(this.tenure);
     this.left = true;
   }
 }

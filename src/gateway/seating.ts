@@ -38,10 +38,7 @@ export async function settleSeat(gateway: Gateway, call: Call): Promise<Seat> {
 
 /** Every seated call ends with this. */
 export function unseat(call: Call): void {
-  if (!call.seat) return;
-  call.seat.leave();
-  call.seat.session.calls.delete(call.cancellation);
-  call.seat.session.usedAt = Date.now();
+  call.seat?.leave();
 }
 
 async function takeSeat(gateway: Gateway, call: Call, root: string | null | undefined): Promise<Seat> {
@@ -70,7 +67,7 @@ async function takeSeat(gateway: Gateway, call: Call, root: string | null | unde
       `This session already has ${callsPerSession} calls in flight (limits.callsPerSession). Wait for some to finish.`,
     );
   }
-  session.calls.add(call.cancellation);
+  seat.take(call.cancellation);
   line?.serve(session);
   if (!place.tentative || !session.lastReport) session.lastReport = place.reportIsGood ? place.report : null;
   if (!place.tentative) gateway.tenures.endUnless(session, place.root, seat.policy);

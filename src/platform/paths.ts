@@ -1,3 +1,4 @@
+import { realpathSync, statSync } from "node:fs";
 import { homedir } from "node:os";
 import path from "node:path";
 
@@ -24,4 +25,13 @@ export function stateHome(env: NodeJS.ProcessEnv = process.env): string {
 /** The XDG specification has a relative value ignored. */
 function baseDirectory(configured: string | undefined, fallback: string): string {
   return configured !== undefined && path.isAbsolute(configured) ? configured : path.join(homedir(), fallback);
+}
+
+/** The real path of a directory. It throws for anything else, with `ENOTDIR` for a file. */
+export function realDirectoryPath(directory: string): string {
+  // On Linux a trailing slash makes the same call check the type. Other systems ignore it.
+  if (process.platform === "linux") return realpathSync.native(`${directory}/`);
+  const real = realpathSync.native(directory);
+  if (statSync(real).isDirectory()) return real;
+  throw Object.assign(new Error(`${directory} is not a directory`), { code: "ENOTDIR" });
 }

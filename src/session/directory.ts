@@ -1,10 +1,11 @@
-import { realpathSync, statSync } from "node:fs";
+import { statSync } from "node:fs";
 import path from "node:path";
 import { fileURLToPath } from "node:url";
 import { errnoOf, Failure } from "../errors.js";
-import { expandHome, isInside } from "../platform/paths.js";
+import { expandHome, isInside, realDirectoryPath } from "../platform/paths.js";
 
 const LONGEST_SHOWN = 300;
+const REASONS: Readonly<Record<string, string>> = { ENOENT: "does not exist", ENOTDIR: "is not a directory" };
 
 /** An absolute path for any spelling of one, with its links and `..` not yet followed. */
 export function spelledPath(value: unknown): string {
@@ -29,15 +30,15 @@ export function spelledPath(value: unknown): string {
 }
 
 export function realDirectory(spelled: string): string {
-  let why = "is not a directory";
   try {
-    const real = realpathSync.native(spelled);
-    if (statSync(real).isDirectory()) return real;
+    return realDirectoryPath(spelled);
   } catch (error) {
-    why = errnoOf(error) === "ENOENT" ? "does not exist" : `cannot be opened (${errnoOf(error)})`;
+    const why = REASONS[errnoOf(error) ?? ""] ?? `cannot be opened (${errnoOf(error)})`;
+    const shown = spelled.slice(0, LONGEST_SHOWN);
+    throw new Failure("directory_invalid", `'${shown}' ${why}. Name a directory that exists.`, {
+      attemptedPath: shown,
+    });
   }
-  const shown = spelled.slice(0, LONGEST_SHOWN);
-  throw new Failure("directory_invalid", `'${shown}' ${why}. Name a directory that exists.`, { attemptedPath: shown });
 }
 
 export function realDirectoryIfAny(spelled: string): string | undefined {

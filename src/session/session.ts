@@ -1,4 +1,5 @@
 import type { Cancellation } from "../cancellation.js";
+import { Roster } from "../roster.js";
 import type { SessionRecord } from "./record.js";
 
 export type SessionKind = "pinned" | "named" | "connection" | "stateless";
@@ -12,7 +13,7 @@ let lastKey = 0;
 export class Session {
   /** Unique in this process, even against an earlier life of the same stored session. */
   readonly key = (++lastKey).toString(16);
-  readonly calls = new Set<Cancellation>();
+  readonly calls = new Roster<Cancellation>();
   usedAt = Date.now();
   freed = false;
   /** The record as the store last gave it. */

@@ -1,5 +1,6 @@
 import { type Cancellation, Withdrawn } from "../../cancellation.js";
 import { onOneLine } from "../../protocol/message.js";
+import { Roster } from "../../roster.js";
 import { Outbox, SMALL } from "../outbox.js";
 import type { Reply } from "../reply.js";
 import type { Exchange } from "./exchange.js";
@@ -13,7 +14,7 @@ export const KEEP_ALIVE_MS = 15_000;
 
 /** Keeps waiting responses from looking dead: clients and proxies give up on a minute's silence. */
 export class KeepAlive {
-  readonly waiting = new Set<HttpReply>();
+  readonly waiting = new Roster<HttpReply>();
   private readonly timer = setInterval(() => {
     for (const reply of this.waiting) reply.tick();
   }, KEEP_ALIVE_MS).unref();
@@ -27,6 +28,7 @@ export class KeepAlive {
 export class HttpReply implements Reply {
   private outbox: Outbox | undefined = undefined;
   private cancellation: Cancellation | undefined = undefined;
+  private readonly slot: number;
   private done = false;
   private ticks = 0;
 
@@ -37,7 +39,7 @@ export class HttpReply implements Reply {
     /** Whether the POST held a request, as opposed to notifications and responses only. */
     private readonly isAnswer = true,
   ) {
-    keepAlive.waiting.add(this);
+    this.slot = keepAlive.waiting.add(this);
     exchange.onClose(() => this.end() && this.cancellation?.cancel(new Withdrawn("The agent closed the request.")));
   }
 
@@ -88,7 +90,9 @@ export class HttpReply implements Reply {
   }
 
   private end(): boolean {
+    if (this.done) return false;
     this.done = true;
-    return this.keepAlive.waiting.delete(this);
+    this.keepAlive.waiting.remove(this.slot);
+    return true;
   }
 }

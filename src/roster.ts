@@ -1,0 +1,65 @@
+/**
+ * A collection for things that come and go with every call. In a long-lived `Set` or `Map`, V8's outgrown tables go on
+ * pointing at entries that have left, which carries whole calls into the old generation and triples the time spent collecting.
+ */
+export class Roster<T> implements Iterable<T> {
+  size = 0;
+  private readonly slots: (T | undefined)[] = [];
+  private readonly vacant: number[] = [];
+
+  /** Gives the number to remove it by, once. */
+  add(value: T): number {
+    const slot = this.vacant.pop() ?? this.slots.length;
+    this.slots[slot] = value;
+    this.size++;
+    return slot;
+  }
+
+  at(slot: number): T | undefined {
+    return this.slots[slot];
+  }
+
+  remove(slot: number): void {
+    this.slots[slot] = undefined;
+    this.vacant.push(slot);
+    this.size--;
+  }
+
+  *[Symbol.iterator](): Iterator<T> {
+    for (const value of this.slots) if (value !== undefined) yield value;
+  }
+}
+
+/** The same, for things that have numbers of their own. */
+export class NumberedRoster<T> {
+  private readonly roster = new Roster<T>();
+  private readonly slots = new Map<number, number>();
+
+  get size(): number {
+    return this.slots.size;
+  }
+
+  set(id: number, value: T): void {
+    this.slots.set(id, this.roster.add(value));
+  }
+
+  has(id: number): boolean {
+    return this.slots.has(id);
+  }
+
+  get(id: number): T | undefined {
+    const slot = this.slots.get(id);
+    return slot === undefined ? undefined : this.roster.at(slot);
+  }
+
+  delete(id: number): void {
+    const slot = this.slots.get(id);
+    if (slot !== undefined) this.roster.remove(slot);
+    this.slots.delete(id);
+  }
+
+  /** The oldest first. */
+  *values(): Iterable<T> {
+    for (const slot of this.slots.values()) yield this.roster.at(slot) as T;
+  }
+}
