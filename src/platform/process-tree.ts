@@ -11,6 +11,7 @@ const TAG_VARIABLE = "PROCESS_TREE";
 const DEFAULT_GRACE_MS = 1000;
 const KILL_PATIENCE_MS = 2000;
 const LINGER_CHECK_MS = 1000;
+const lingerChecks = new Map<number, NodeJS.Timeout>();
 
 /**
  * A process with all that it starts. Members are known by their process group, by their parents, and by a tag in
@@ -21,6 +22,7 @@ export class ProcessTree {
   readonly #tag: string;
   readonly #groups = new Set<number>();
   readonly #locators = new Set<Locator>();
+  #lingering: AbortController | undefined;
 
   constructor(trunk?: ProcessTree) {
     this.#trunk = trunk;
@@ -40,7 +42,7 @@ export class ProcessTree {
     watchGroup(leader);
     const dropWhenEmpty = (): void => {
       if (process.platform !== "win32" && this.#groups.has(leader) && send(-leader, 0)) {
-        setTimeout(dropWhenEmpty, LINGER_CHECK_MS).unref();
+        lingerChecks.set(leader, setTimeout(dropWhenEmpty, LINGER_CHECK_MS).unref());
       } else this.#dropGroup(leader);
     };
     void exited.then(dropWhenEmpty);
@@ -82,13 +84,15 @@ export class ProcessTree {
       if (process.platform !== "win32") send(-group, "SIGKILL");
       this.#dropGroup(group);
     }
+    this.#lingering?.abort();
     await dismissWatchdog(this);
   }
 
   /** Lets the watchdog go once the last member has ended by itself. */
   async forgetWhenEmpty(): Promise<void> {
-    while ((await this.members().catch(() => [this])).length > 0)
-      await sleep(5 * LINGER_CHECK_MS, null, { ref: false });
+    const { signal } = (this.#lingering ??= new AbortController());
+    while (!signal.aborted && (await this.members().catch(() => [this])).length > 0)
+      await sleep(5 * LINGER_CHECK_MS, null, { ref: false, signal }).catch(() => {});
     await dismissWatchdog(this);
   }
 
@@ -98,6 +102,8 @@ export class ProcessTree {
 
   #dropGroup(group: number): void {
     for (const tree of this.#lineage()) tree.#groups.delete(group);
+    clearTimeout(lingerChecks.get(group));
+    lingerChecks.delete(group);
     unwatchGroup(group);
   }
 }
