@@ -36,6 +36,7 @@ export interface Move {
 export const UNUSED_MS = 30 * 86_400_000;
 
 const isText = (value: unknown): boolean => typeof value === "string";
+const isTime = (value: unknown): boolean => typeof value === "number" && !Number.isNaN(new Date(value).getTime());
 const areTexts = (value: unknown): boolean => Array.isArray(value) && value.every(isText);
 const absentOr = (value: unknown, holds: (value: unknown) => boolean): boolean => value === undefined || holds(value);
 
@@ -44,7 +45,8 @@ export const SESSIONS: Format<SessionRecord> = {
   version: 1,
   accepts: (record) =>
     isText(record.id) &&
-    [record.createdAt, record.usedAt, record.expiresAt ?? 0].every((time) => typeof time === "number") &&
+    [record.createdAt, record.usedAt].every(isTime) &&
+    absentOr(record.expiresAt, isTime) &&
     [record.profile, record.reported].every((value) => absentOr(value, isText)) &&
     [record.blockedCommands, record.allowedDirectories].every((value) => absentOr(value, areTexts)) &&
     absentOr(record.move, (move) => isRecord(move) && areTexts([move.workingDir, move.root])) &&
@@ -52,7 +54,8 @@ export const SESSIONS: Format<SessionRecord> = {
       record.host,
       (host) =>
         isRecord(host) &&
-        areTexts([host.tokenHash, host.root, ...Object.values((host.vars ?? {}) as Record<string, unknown>)]),
+        areTexts([host.tokenHash, host.root]) &&
+        absentOr(host.vars, (vars) => isRecord(vars) && areTexts(Object.values(vars))),
     ),
 };
 

@@ -8,6 +8,7 @@ import { type Change, type Format, parseDocument, type Store, type Versioned } f
 
 /** A file this young may be replaced again without its times showing it, so it is read each time. */
 const SETTLED_MS = 2000;
+const DOCUMENT = /^[\da-f]+\.json$/;
 const DEBRIS_MS = { tmp: 3600_000, lock: 3600_000, damaged: 30 * 86_400_000 };
 
 /** One file for each document, under the state directory. Reads are synchronous: the files are tiny, and order matters. */
@@ -53,7 +54,7 @@ export class FileStore implements Store {
     const keys: string[] = [];
     for (const name of namesIn(shelf)) {
       const ending = path.extname(name).slice(1);
-      if (ending === "json") keys.push(name.slice(0, -".json".length));
+      if (DOCUMENT.test(name)) keys.push(name.slice(0, -".json".length));
       else if (Object.hasOwn(DEBRIS_MS, ending))
         removeIfOlder(path.join(shelf, name), DEBRIS_MS[ending as keyof typeof DEBRIS_MS]);
     }
@@ -73,6 +74,7 @@ export class FileStore implements Store {
   private read<T extends Versioned>(format: Format<T>, file: string, known?: T): T | "damaged" | undefined {
     const stats = fs.statSync(file, { throwIfNoEntry: false });
     if (!stats) return undefined;
+    if (!stats.isFile()) return "damaged";
     const stamp = known && this.stamps.get(known);
     if (stamp?.ino === stats.ino && stamp.ctimeMs === stats.ctimeMs) return known;
     const text = readIfPresent(file);

@@ -68,6 +68,8 @@ function isStale(lock: string, patienceMs: number): boolean {
   if (holder === undefined || !stats) return false;
   const age = Math.abs(Date.now() - stats.mtimeMs);
   if (!(Number(holder) > 0)) return age > UNSIGNED_MS;
+  // A container's next process usually gets the id of the one that was killed.
+  if (Number(holder) === process.pid && stats.mtimeMs < performance.timeOrigin) return true;
   // A holder may have finished and exited since the first read, and a new one have come.
   return age > patienceMs || (!isAlive(Number(holder)) && readIfPresent(lock) === holder);
 }
