@@ -8,6 +8,7 @@ import type { Gateway } from "./gateway.js";
 
 const USUAL_TICK_MS = 1000;
 const FIRST_SWEEP_MS = 60_000;
+const RECHECKS_PER_TICK = 100;
 const SWEEP_MS = 3600_000;
 /** Looking through the sessions takes about one part in this many of the gateway's time, at most. */
 const DUTY = 500;
@@ -22,6 +23,8 @@ export function startUpkeep(gateway: Gateway): void {
       void sweepStores(gateway);
     }
     timer = setTimeout(tick, tickMs(gateway, performance.now() - began)).unref();
+    // A cluster's nodes tell each other of changes. Processes that share files do not.
+    if (gateway.store === gateway.files) gateway.sessions.recheck(RECHECKS_PER_TICK);
   };
   let timer = setTimeout(tick, tickMs(gateway)).unref();
   gateway.closing.addEventListener("abort", () => clearTimeout(timer));

@@ -144,7 +144,8 @@ export class Hosting {
       });
       if (stored) this.registry.census.addStored(-1);
       const session = this.registry.live.get(address);
-      found ||= stored ? !hasExpired(stored) : session !== undefined;
+      // One that was stored and is no longer has been deleted already, by another process.
+      found ||= stored ? !hasExpired(stored) : session !== undefined && !session.saved;
       if (session) await this.registry.free(session, true);
     }
     if (found) return;

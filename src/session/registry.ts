@@ -22,6 +22,7 @@ export interface RegistryEvents {
 export class Registry {
   readonly census: Census;
   readonly live = new Map<string, Session>();
+  private unchecked: Iterator<Session, undefined> | undefined;
 
   constructor(
     readonly store: Store,
@@ -62,7 +63,17 @@ export class Registry {
     const record = stored && !hasExpired(stored) ? stored : undefined;
     // A write that ended meanwhile has given the session something newer.
     if (this.live.get(address)?.saved === known) void this.follow(address, record);
+    if (stored && !record) await this.discard(address);
     return record;
+  }
+
+  /** Checks the next few live sessions against the store, so that one deleted by another process ends here without a call. */
+  recheck(count: number): void {
+    for (let left = count; left > 0; left--) {
+      const { value: session } = (this.unchecked ??= this.live.values()).next();
+      if (!session) return void (this.unchecked = undefined);
+      if (session.saved) this.current(session.address).catch(() => {});
+    }
   }
 
   /** Tells the live session at this address, if there is one, what the store now holds. */
@@ -110,6 +121,19 @@ export class Registry {
     this.live.delete(session.address);
     if (!session.saved) this.census.unstored--;
     await this.events.freed(session, ended);
+  }
+
+  /** An expired record may hold secrets, so it does not wait for the sweep, unless it cannot be deleted now. */
+  private async discard(address: string): Promise<void> {
+    let deleted = false;
+    const unlessExpired = (stored: SessionRecord | undefined): SessionRecord | undefined => {
+      deleted = stored !== undefined && hasExpired(stored);
+      return deleted ? undefined : stored;
+    };
+    await this.store.update(SESSIONS, address, unlessExpired).then(
+      () => deleted && this.census.addStored(-1),
+      () => {},
+    );
   }
 
   private confirm(session: Session, record: SessionRecord): void {
