@@ -30,7 +30,13 @@ test("every described route but the probes is the owner's alone, and none may be
 
 test("an unknown route or method is a 404 in the same form", async () => {
   const { api } = await world().serve(settings);
-  for (const [method, path] of [["GET", "/v1/nothing"], ["PUT", "/v1/sessions"], ["GET", "/v1/sessions/a/b"], ["GET", "/v1/sessions/%E0%A4%A"], ["DELETE", "/v1/sessions/"]]) {
+  for (const [method, path] of [
+    ["GET", "/v1/nothing"],
+    ["PUT", "/v1/sessions"],
+    ["GET", "/v1/sessions/a/b"],
+    ["GET", "/v1/sessions/%E0%A4%A"],
+    ["DELETE", "/v1/sessions/"],
+  ]) {
     const { status, body, headers } = await api(method, path);
     expect([path, status, body, headers.get("cache-control")]).toEqual([path, 404, failure("not_found"), "no-store"]);
   }
@@ -40,7 +46,10 @@ test("--no-auth opens none of the API, and makes no pinned session", async () =>
   const { serve, a } = world();
   const { api } = await serve(settings, { args: ["--no-auth"] });
   expect((await api("GET", "/v1/sessions", undefined, null)).status).toBe(401);
-  expect(await api("POST", "/v1/sessions", { workingDir: a })).toMatchObject({ status: 403, body: failure("forbidden") });
+  expect(await api("POST", "/v1/sessions", { workingDir: a })).toMatchObject({
+    status: 403,
+    body: failure("forbidden"),
+  });
   expect((await api("GET", "/v1/sessions")).body).toEqual({ sessions: [] });
 });
 

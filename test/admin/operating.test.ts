@@ -82,7 +82,10 @@ test("the OpenAPI description matches what is sent and answered", async () => {
   expect(z.fromJSONSchema(schemaOf(requestBody)).parse(request)).toEqual(request);
   expect(Object.keys(schemaOf(responses[201]).properties).sort()).toEqual(Object.keys(agent.session).sort());
   expect(Object.keys(responses).join()).toBe("201,400,401,403,409,413,429,503");
-  expect(paths["/v1/sessions"].get.parameters[0]).toMatchObject({ name: "limit", schema: { type: "integer", maximum: 1000 } });
+  expect(paths["/v1/sessions"].get.parameters[0]).toMatchObject({
+    name: "limit",
+    schema: { type: "integer", maximum: 1000 },
+  });
   for (const path of ["/v1/sessions", "/v1/sessions/{id}", "/v1/approvals", "/v1/servers", "/v1/audit", "/readyz"]) {
     const { body } = await api("GET", path.replace("{id}", "s"));
     expect(z.fromJSONSchema(schemaOf(paths[path].get.responses[200])).parse(body)).toEqual(body);

@@ -49,9 +49,14 @@ test("a bad request gets a 400 that names the field and quotes no variable", asy
     ...[0, -1, "60", 1e300].map((ttlSeconds): [object, RegExp] => [{ ttlSeconds }, /^ttlSeconds: /]),
     [{ vars: { KEY: "s3cret\0" } }, /^vars.KEY: .*NUL/],
     [{ vars: { KEY: ["s3cret"] } }, /^vars.KEY: /],
-    ...["s3cret", ["s3cret"], { "KEY=s3cret": "" }, JSON.parse('{"__proto__":"s3cret"}'), many, { KEY: "é".repeat(50_000) }].map(
-      (vars): [object, RegExp] => [{ vars }, /^vars: /],
-    ),
+    ...[
+      "s3cret",
+      ["s3cret"],
+      { "KEY=s3cret": "" },
+      JSON.parse('{"__proto__":"s3cret"}'),
+      many,
+      { KEY: "é".repeat(50_000) },
+    ].map((vars): [object, RegExp] => [{ vars }, /^vars: /]),
   ];
   for (const [fields, message, code = "invalid_arguments"] of cases) {
     const { status, body, text } = await api("POST", "/v1/sessions", { workingDir: a, ...fields });
@@ -62,7 +67,9 @@ test("a bad request gets a 400 that names the field and quotes no variable", asy
     const { status, body } = await api("GET", `/v1/sessions?${query}`);
     expect([status, body.error.message.split(":")[0]]).toEqual([400, query.split("=")[0]]);
   }
-  expect((await api("PATCH", "/v1/sessions/s", { profile: "reviewer" })).body.error.message).toMatch(/^profile: unknown/);
+  expect((await api("PATCH", "/v1/sessions/s", { profile: "reviewer" })).body.error.message).toMatch(
+    /^profile: unknown/,
+  );
   expect((await api("GET", "/v1/sessions")).body.sessions).toEqual([]);
 });
 
@@ -87,7 +94,22 @@ test("a body is bounded, must be a JSON object, and needs no content type", asyn
 test("any id can be addressed", async () => {
   const { serve, a } = world();
   const { api } = await serve(settings);
-  const ids = ["a/b", "../up", "a b+c", "100%", "%2F", "%25", "?q#f", "line\nbreak", "日本語 🙂", "__proto__", "Case", "case", "a\\b", "..."];
+  const ids = [
+    "a/b",
+    "../up",
+    "a b+c",
+    "100%",
+    "%2F",
+    "%25",
+    "?q#f",
+    "line\nbreak",
+    "日本語 🙂",
+    "__proto__",
+    "Case",
+    "case",
+    "a\\b",
+    "...",
+  ];
   for (const id of ids) expect((await api("POST", "/v1/sessions", { workingDir: a, id })).status).toBe(201);
   for (const id of ids) {
     const path = `/v1/sessions/${encodeURIComponent(id)}`;
@@ -116,7 +138,7 @@ test("paging gives each session once, though others are deleted meanwhile", asyn
   for (const id of made) await api("POST", "/v1/sessions", { workingDir: a, id });
   for (const client of [await agent(), await agent(), await agent()])
     made.push((await client.call("m__inspect")).json.params._meta["agent-session-id"]);
-  const pages = [];
+  const pages: string[][] = [];
   for (let cursor = ""; cursor !== undefined; ) {
     const { body } = await api("GET", `/v1/sessions?limit=2&cursor=${cursor}`);
     pages.push(body.sessions.map(({ id }) => id));
@@ -146,7 +168,10 @@ test("an operator sees where unnamed sessions work, and can end one", async () =
 
 test("making pinned sessions without allowedPaths warns once", async () => {
   const { serve, a, projects } = world();
-  for (const [workspace, warnings] of [[{}, 1], [{ allowedPaths: [projects] }, 0]] as const) {
+  for (const [workspace, warnings] of [
+    [{}, 1],
+    [{ allowedPaths: [projects] }, 0],
+  ] as const) {
     const { pinned, child } = await serve({ ...settings, workspace });
     await Promise.all([pinned({ workingDir: a }), pinned({ workingDir: a })]);
     child.kill("SIGTERM");
@@ -160,8 +185,16 @@ test.each([
   ["http://[::]:7733", {}, "http://[::1]:7733/mcp"],
   ["https://gateway.test", {}, "https://gateway.test/mcp"],
   ["http://gateway.test", { "x-forwarded-proto": "https" }, "https://gateway.test/mcp"],
-  ["http://localhost:7733", { "x-forwarded-host": "a.test, b.test", "x-forwarded-prefix": "/wg/" }, "http://a.test/wg/mcp"],
-  ["http://localhost:7733", { forwarded: 'for=x;Proto=https;host="a.test:8443", host=b.test' }, "https://a.test:8443/mcp"],
+  [
+    "http://localhost:7733",
+    { "x-forwarded-host": "a.test, b.test", "x-forwarded-prefix": "/wg/" },
+    "http://a.test/wg/mcp",
+  ],
+  [
+    "http://localhost:7733",
+    { forwarded: 'for=x;Proto=https;host="a.test:8443", host=b.test' },
+    "https://a.test:8443/mcp",
+  ],
   ["http://localhost:7733", { "x-forwarded-host": "no good", "x-forwarded-proto": "ftp" }, "http://localhost:7733/mcp"],
 ])("a host that came by %s with %j is given %s", (origin, headers, expected) => {
   expect(mcpUrlFor(new Request(`${origin}/v1/sessions`, { headers }))).toBe(expected);

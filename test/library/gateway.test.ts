@@ -93,9 +93,17 @@ test("the host decides held calls", async () => {
   const { gateway, session, a } = await start({ policy: { tools: { ask: ["m__echo"] } } });
   for (const approve of [true, false]) {
     const held = session.callTool("m__echo", { text: "\u202e" });
-    await expect.poll(gateway.approvals.list).toMatchObject([
-      { session: "s", tool: "m__echo", workingDir: a, arguments: { text: "\u202e" }, argumentsText: '{"text":"\\u202e"}' },
-    ]);
+    await expect
+      .poll(gateway.approvals.list)
+      .toMatchObject([
+        {
+          session: "s",
+          tool: "m__echo",
+          workingDir: a,
+          arguments: { text: "\u202e" },
+          argumentsText: '{"text":"\\u202e"}',
+        },
+      ]);
     const [{ id }] = await gateway.approvals.list();
     await gateway.approvals.decide(id, approve);
     expect((await held)._meta?.["workgate/error"].code).toBe(approve ? undefined : "approval_denied");
@@ -145,7 +153,12 @@ test("close cancels calls unless it is told to wait, and then refuses everything
   await Promise.all([gateway.close(), patient, listening]);
   expect((await held)._meta["workgate/error"].code).toBe("server_unavailable");
   const { sessions, listen } = gateway;
-  for (const attempt of [() => session.listTools(), () => sessions.create({ workingDir: a }), () => sessions.get("s"), () => listen({ port: 0 })])
+  for (const attempt of [
+    () => session.listTools(),
+    () => sessions.create({ workingDir: a }),
+    () => sessions.get("s"),
+    () => listen({ port: 0 }),
+  ])
     await expect(attempt()).rejects.toMatchObject({ code: "server_unavailable" });
   expect((await gateway.fetch(new Request("http://localhost/mcp"))).status).toBe(503);
 });

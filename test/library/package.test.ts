@@ -97,7 +97,8 @@ test("the types, and the guide's examples, compile under the strictest settings"
     // @ts-expect-error
     await (await createGateway()).sessions.create({});`,
   );
-  const flags = "--ignoreConfig --noEmit --strict --exactOptionalPropertyTypes --noUncheckedIndexedAccess --noPropertyAccessFromIndexSignature --module nodenext --target es2022 --types node";
+  const flags =
+    "--ignoreConfig --noEmit --strict --exactOptionalPropertyTypes --noUncheckedIndexedAccess --noPropertyAccessFromIndexSignature --module nodenext --target es2022 --types node";
   const { status, stdout } = spawnSync(
     process.execPath,
     [`${PACKAGE}node_modules/typescript/bin/tsc`, ...flags.split(" "), "main.mts", "guide.mts"],
@@ -109,6 +110,8 @@ test("the types, and the guide's examples, compile under the strictest settings"
 test("the example host keeps each agent in its own worktree", () => {
   const { env } = hostWorld();
   const { status, stdout } = spawnSync(process.execPath, [`${PACKAGE}examples/host.mjs`], { env, encoding: "utf8" });
-  const lines = ["docs", "parser", "tests"].map((task) => `Work on ${task}: ${task}.md (outside its worktree: path_not_allowed)\n`);
+  const lines = ["docs", "parser", "tests"].map(
+    (task) => `Work on ${task}: ${task}.md (outside its worktree: path_not_allowed)\n`,
+  );
   expect({ status, stdout }).toEqual({ status: 0, stdout: lines.join("") });
 });

@@ -25,7 +25,10 @@ export function hostWorld() {
   /** Runs a module that can import `workgate`, after a line of shell such as a `ulimit`. */
   async function runHost(source: string, before = ":") {
     const file = place.write(`host/main${++programs}.mjs`, source);
-    const child = spawn("sh", ["-c", `${before}; exec "$0" "$1"`, process.execPath, file], { cwd: place.home, env: place.env });
+    const child = spawn("sh", ["-c", `${before}; exec "$0" "$1"`, process.execPath, file], {
+      cwd: place.home,
+      env: place.env,
+    });
     onTestFinished(() => void child.kill("SIGKILL"));
     const output = { stdout: "", stderr: "" };
     for (const name of ["stdout", "stderr"] as const) child[name].on("data", (chunk) => (output[name] += chunk));
