@@ -3,7 +3,6 @@ import type { Config } from "../config/config.js";
 import type { Placement } from "../downstream/placement.js";
 import { Failure, messageOf } from "../errors.js";
 import type { ApprovalQueue } from "../policy/approvals.js";
-import type { Outcome } from "../protocol/message.js";
 import { LIST_KINDS } from "../protocol/versions.js";
 import { Hosting } from "../session/hosting.js";
 import type { SessionRecord } from "../session/record.js";
@@ -19,7 +18,6 @@ import { Redactor } from "../telemetry/redact.js";
 import type { Tracer } from "../telemetry/span.js";
 import { loadTracer } from "../telemetry/tracing.js";
 import { within } from "../time.js";
-import type { Call } from "./call.js";
 import { Catalogue } from "./catalogue.js";
 import type { Leases } from "./leases.js";
 import { Listeners } from "./listeners.js";
@@ -39,7 +37,7 @@ export interface GatewayOptions {
 
 /** Hears of every tool call. It runs in the call's path, so it must be quick and must not throw. */
 export interface Observer {
-  ended(call: Call, entry: AuditEntry, outcome: Outcome): void;
+  ended(entry: AuditEntry): void;
   close?(): Promise<void>;
 }
 

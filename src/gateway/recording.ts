@@ -39,7 +39,7 @@ export function recordCall(gateway: Gateway, call: Call, outcome: Outcome, fault
   gateway.audit.write(entry);
   gateway.metrics.inFlight--;
   gateway.metrics.count(call.route?.server?.config.name ?? "", isListed && call.name, entry);
-  for (const observer of gateway.observers) observer.ended(call, entry, outcome);
+  for (const observer of gateway.observers) observer.ended(entry);
   return entry;
 }
 

@@ -1,4 +1,6 @@
 import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import http from "node:http";
 import { type Browser, chromium } from "playwright-core";
 import { afterAll, beforeAll, describe, expect, it, onTestFinished } from "vitest";
 import { mirror, OWNER_TOKEN, world } from "../support/gateway.js";
@@ -29,7 +31,7 @@ describe.skipIf(lacks("chromium"))("the status page", () => {
   /** Every test fails if the page throws, breaks its policy, or sends the token or anything else astray. */
   async function visit(url: string, { hash = `#token=${OWNER_TOKEN}`, width = 1200 } = {}) {
     const page = await browser.newPage({ viewport: { width, height: 900 } });
-    const home = new URL("/", url).href;
+    const home = new URL(".", url).href;
     const faults = [];
     page.on("pageerror", (error) => faults.push(error.message));
     page.on("request", (request) => {
@@ -110,6 +112,18 @@ describe.skipIf(lacks("chromium"))("the status page", () => {
     await textOf("#approvals").toMatch(/No call is waiting.*Approved/s);
   });
 
+  it("says when a held call is longer than it looks, or than it can show", async () => {
+    const w = world();
+    const { url, pinned } = await w.serve(settings);
+    const { cards } = await visit(url);
+    const agent = await pinned({ workingDir: w.a });
+    void agent.call("m__wire", { text: `start${"\n".repeat(90_000)}end` });
+    await cards.first().getByText("Scroll to read them all").waitFor();
+    expect(await cards.first().locator("dd").last().textContent()).toMatch(/^"start(\\n){90000}end"$/);
+    void agent.call("m__wire", { text: "word ".repeat(50_000) });
+    await cards.nth(1).getByText("The last 50,011 characters are not shown").waitFor();
+  });
+
   /** Two held calls, and a function that holds another. */
   async function queue() {
     const w = world();
@@ -163,6 +177,19 @@ describe.skipIf(lacks("chromium"))("the status page", () => {
     expect((await answers[1]).code).toBe("approval_denied");
     await cards.nth(1).getByText("Denied").waitFor();
     expect(await page.evaluate("document.activeElement.closest('li').innerText")).toContain("second");
+  });
+
+  it("works under a proxy's prefix", async () => {
+    const { url } = await world().serve(settings);
+    const proxy = http.createServer(({ url: path, headers }, response) => {
+      const target = new URL(path.replace(/^\/prefix\//, "/"), url);
+      const relay = (answer) => answer.pipe(response.writeHead(answer.statusCode, answer.headers));
+      http.get(target, { headers }, relay).on("error", () => response.destroy());
+    });
+    await once(proxy.listen(0, "127.0.0.1"), "listening");
+    onTestFinished(() => proxy.close().closeAllConnections());
+    const { textOf } = await visit(`http://127.0.0.1:${proxy.address().port}/prefix/`);
+    await textOf("#servers tbody").toContain("Starts on first use");
   });
 
   it("says when the gateway is gone, and carries on when it is back", async () => {

@@ -1,6 +1,8 @@
 import { once } from "node:events";
 import http from "node:http";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { trace } from "@opentelemetry/api";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
+import { createGateway } from "../../src/index.js";
 import { mirror, world } from "../support/gateway.js";
 
 const TRACE = "4bf92f3577b34da6a3ce929d0e0e4736";
@@ -13,11 +15,11 @@ const plain = ({ attributes }) =>
   Object.fromEntries(attributes.map(({ key, value }) => [key, Object.values(value)[0]]));
 
 /** An OTLP receiver. `env` sends a gateway's spans to it, as JSON. */
-async function receiver(status = 200) {
+async function receiver(status: number | "silent" = 200) {
   const posts = [];
   const server = http.createServer(async (request, response) => {
     posts.push({ url: request.url, headers: request.headers, body: Buffer.concat(await request.toArray()) });
-    response.writeHead(status).end();
+    if (status !== "silent") response.writeHead(status).end();
   });
   await once(server.listen(0, "127.0.0.1"), "listening");
   onTestFinished(() => server.close().closeAllConnections());
@@ -133,11 +135,25 @@ describe("tracing", () => {
     expect(String(otlp.posts[0].body)).toMatch(/renamed-gateway.*tools\/call m__echo/s);
   });
 
-  it("says so when the receiver refuses, and the call succeeds all the same", async () => {
-    const [w, otlp] = [world(), await receiver(401)];
-    const run = await w.run(["call", "m__inspect", "--config", w.config(settings)], { env: otlp.env });
-    expect([run.status, run.stderr]).toEqual([0, expect.stringContaining("Spans could not be sent")]);
+  it("traces the library's first call, apart from any set-up of its host's", async () => {
+    const [w, otlp] = [world(), await receiver()];
+    for (const [name, value] of Object.entries({ ...w.env, ...otlp.env })) vi.stubEnv(name, value);
+    onTestFinished(() => void vi.unstubAllEnvs());
+    const gateway = await createGateway({ mcpServers: {} });
+    await (await gateway.sessions.create({ workingDir: w.a })).callTool("get_current_directory", {});
+    await gateway.close();
+    expect(otlp.spans().map(({ name }) => name)).toEqual(["tools/call get_current_directory"]);
+    expect(trace.getTracer("host").startSpan("own").isRecording()).toBe(false);
   });
+
+  it.each([401, 503, "silent"] as const)(
+    "says so when the receiver's answer is %s, and the call succeeds",
+    async (status) => {
+      const [w, otlp] = [world(), await receiver(status)];
+      const run = await w.run(["call", "m__inspect", "--config", w.config(settings)], { env: otlp.env });
+      expect([run.status, run.stderr]).toEqual([0, expect.stringContaining("Spans could not be sent")]);
+    },
+  );
 
   it.each([
     [{ OTEL_EXPORTER_OTLP_ENDPOINT: "" }, undefined],

@@ -26,7 +26,7 @@ export class Feed {
   private readonly latest = new Map<string, string>();
   private watching: AbortController | undefined;
   private readonly observer: Observer = {
-    ended: (_call, entry) => {
+    ended: (entry) => {
       const text = eventText("call", entry);
       for (const reader of this.readers) reader.call(text);
     },

@@ -1,7 +1,7 @@
 // The figures and charts of the last five minutes.
 import { drawBars, drawLines } from "./chart.js";
 import { find, setText } from "./dom.js";
-import { duration, kindOf, now, number } from "./format.js";
+import { duration, kindOf, now, number, timeOfDay } from "./format.js";
 
 const SLOT_MS = 5000;
 const SLOTS = 60;
@@ -11,8 +11,16 @@ const MOST_SAMPLES = 200;
 const slots = new Map();
 const emptySlot = () => ({ succeeded: 0, failed: 0, refused: 0, unseen: 0, timed: 0, samples: [] });
 
+/** The time before which calls are not known. */
+let knownSince = 0;
+
 export function resetActivity() {
   slots.clear();
+  knownSince = 0;
+}
+
+export function noteHorizon(time) {
+  knownSince = Date.parse(time);
 }
 
 function slotAt(ms) {
@@ -55,6 +63,10 @@ function percentiles(some) {
 export function drawActivity() {
   const first = Math.floor(now() / SLOT_MS) - SLOTS + 1;
   const shown = Array.from({ length: SLOTS }, (_, index) => slots.get(first + index) ?? emptySlot());
+  setText(
+    find("#activity-span"),
+    knownSince > first * SLOT_MS ? `Since ${timeOfDay(knownSince)}` : "The last five minutes",
+  );
   const kinds = ["succeeded", "failed", "refused", "unseen"];
   const [succeeded, failed, refused, unseen] = kinds.map((kind) => shown.reduce((sum, slot) => sum + slot[kind], 0));
   const calls = succeeded + failed + refused + unseen;

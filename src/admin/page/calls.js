@@ -1,7 +1,9 @@
+import { printable } from "../../telemetry/printable.js";
 import { element, find, setText, showRows } from "./dom.js";
-import { duration, kindOf, timeOfDay } from "./format.js";
+import { duration, kindOf, plural, timeOfDay } from "./format.js";
 
 const MOST_KEPT = 100;
+const MOST_LINES = 3;
 const TONES = { succeeded: "good", failed: "warn", refused: "bad" };
 const NONE = {
   all: "No calls yet. They appear here as they end.",
@@ -40,14 +42,16 @@ export function drawCalls() {
 
 function rowOf(entry) {
   const { time, session, workingDir, tool, command, paths, code, durationMs } = entry;
-  const who = element("td", session ?? "–");
-  who.title = element("span", workingDir ?? "No working directory").textContent;
+  const lines = command?.split("\n") ?? paths ?? [];
+  const rest = lines.length > MOST_LINES ? [`… ${plural(lines.length - MOST_LINES, "more line")}`] : [];
+  const who = element("td.clipped", session ?? "–");
+  who.title = [session ?? "No session", workingDir ?? "No working directory"].map(printable).join("\n");
   return element(
     "tr",
     element("td.faint.time", timeOfDay(time)),
     who,
     element("td.mono", tool),
-    element("td.mono.faint", ...(command?.split("\n") ?? paths ?? []).map((line) => element("div", line))),
+    element("td.mono.faint", ...[...lines.slice(0, MOST_LINES), ...rest].map((line) => element("div", line))),
     element("td", element(`span.pill.${TONES[kindOf(entry)]}`, code ?? "ok")),
     element("td.end", duration(durationMs)),
   );

@@ -74,7 +74,7 @@ function frame(svg, points, ticks, shareOf, label) {
 }
 
 function paint(svg, description, axes, marks) {
-  const none = shape("text", { x: "55%", y: "30%", "text-anchor": "middle" }, "No calls in the last five minutes");
+  const none = shape("text", { x: "55%", y: "30%", "text-anchor": "middle" }, "Nothing in the last five minutes");
   svg.setAttribute("aria-label", description);
   svg.replaceChildren(...axes, ...(marks.length > 0 ? marks : [none]));
 }

@@ -5,6 +5,7 @@ import { number, timeOfDay } from "./format.js";
 
 const MOST_CHARACTERS = 200_000;
 const MOST_ARGUMENTS = 1000;
+const MOST_PIECES = 10_000;
 /** JSON's escapes, and the spaces that pass for an ordinary one. */
 const MARKED = /(\\u[\da-fA-F]{4}|\\.|[^\S ])/;
 
@@ -50,7 +51,10 @@ function argumentsOf(text) {
 }
 
 function marked(source) {
-  return source.split(MARKED).flatMap((piece, index) => {
+  const pieces = source.split(MARKED);
+  // Escapes stay visible without their marks.
+  if (pieces.length > MOST_PIECES) return [source];
+  return pieces.flatMap((piece, index) => {
     if (index % 2 === 0 || /^\\["\\/]$/.test(piece)) return [piece];
     const escape = piece.length > 1 ? piece : `\\u${piece.charCodeAt(0).toString(16).padStart(4, "0")}`;
     return [element("mark", escape), piece === "\\n" && element("br")];

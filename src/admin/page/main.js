@@ -1,5 +1,5 @@
 // Signs in, follows the event stream, and hands what it hears to the panels.
-import { drawActivity, noteDropped, noteTiming, resetActivity } from "./activity.js";
+import { drawActivity, noteDropped, noteHorizon, noteTiming, resetActivity } from "./activity.js";
 import { Api } from "./api.js";
 import { loadApprovals } from "./approvals.js";
 import { drawCalls, listCall, resetCalls } from "./calls.js";
@@ -81,6 +81,7 @@ function handlersFor(api) {
     const { entries } = await api.json(`v1/audit?count=${PAST_CALLS}`);
     if (asked !== earlier || asked.isLoaded) return;
     asked.isLoaded = true;
+    if (entries.length === PAST_CALLS) noteHorizon(entries[0].time);
     // Later calls come on the stream.
     for (const entry of entries.filter(({ time }) => time < asked.before).reverse()) {
       listCall(entry, true);
