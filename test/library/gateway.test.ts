@@ -93,17 +93,15 @@ test("the host decides held calls", async () => {
   const { gateway, session, a } = await start({ policy: { tools: { ask: ["m__echo"] } } });
   for (const approve of [true, false]) {
     const held = session.callTool("m__echo", { text: "\u202e" });
-    await expect
-      .poll(gateway.approvals.list)
-      .toMatchObject([
-        {
-          session: "s",
-          tool: "m__echo",
-          workingDir: a,
-          arguments: { text: "\u202e" },
-          argumentsText: '{"text":"\\u202e"}',
-        },
-      ]);
+    await expect.poll(gateway.approvals.list).toMatchObject([
+      {
+        session: "s",
+        tool: "m__echo",
+        workingDir: a,
+        arguments: { text: "\u202e" },
+        argumentsText: '{"text":"\\u202e"}',
+      },
+    ]);
     const [{ id }] = await gateway.approvals.list();
     await gateway.approvals.decide(id, approve);
     expect((await held)._meta?.["workgate/error"].code).toBe(approve ? undefined : "approval_denied");
