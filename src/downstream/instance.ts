@@ -10,7 +10,7 @@ import type { Caller, Link, LinkEvents, Outgoing } from "./link.js";
 import { type Listing, type Resources, readListing, readResources } from "./listing.js";
 import type { Placement } from "./placement.js";
 import type { Surroundings } from "./surroundings.js";
-import { Turns } from "./turns.js";
+import { Turns } from "../turns.js";
 import { type Watcher, Watchers } from "./watchers.js";
 
 const FIRST_RETRY_MS = 250;

@@ -1,6 +1,6 @@
 import { createContext, Script } from "node:vm";
 import { errnoOf } from "../../errors.js";
-import { TooComplex } from "./reading.js";
+import { TooComplex, TooSlow } from "./reading.js";
 
 const DEEPEST_OPEN = 200;
 const MOST_HERE_DOCUMENTS = 2000;
@@ -26,14 +26,15 @@ export function refuseRunaway(code: string): void {
 }
 
 /** Stops `read` if the parser runs away in spite of the counts, or overflows its stack. */
-export function withinBounds(text: string, read: () => void): void {
+export function withinBounds(text: string, read: () => void, mostMs = MOST_MS): void {
   try {
     if (FEW_BRACKETS.test(text)) return read();
     timed ??= { script: new Script("read()"), context: createContext({}) };
     timed.context.read = read;
-    timed.script.runInContext(timed.context, { timeout: MOST_MS });
+    timed.script.runInContext(timed.context, { timeout: mostMs });
   } catch (error) {
-    throw error instanceof RangeError || errnoOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT" ? new TooComplex() : error;
+    if (errnoOf(error) === "ERR_SCRIPT_EXECUTION_TIMEOUT") throw mostMs < MOST_MS ? new TooSlow() : new TooComplex();
+    throw error instanceof RangeError ? new TooComplex() : error;
   } finally {
     delete timed?.context.read;
   }

@@ -13,6 +13,8 @@ export interface ReadOptions {
   readonly persistent?: boolean;
   /** More text may follow, so each line must be complete in itself. */
   readonly streamed?: boolean;
+  /** For a first try, which throws `TooSlow` if it takes longer. */
+  readonly mostMs?: number | undefined;
 }
 
 const DEEPEST_SYNTAX = 400;
@@ -38,9 +40,10 @@ class Reader {
 
   read(lines: readonly string[]): Reading {
     const shell: Shell = { dialect: "bash", depth: 0, directory: { path: this.options.cwd } };
-    withinBounds(lines.join("\n"), () => {
+    const readAll = (): void => {
       for (const line of lines) this.readCode(line, shell);
-    });
+    };
+    withinBounds(lines.join("\n"), readAll, this.options.mostMs);
     this.variables.conclude();
     return this.reading;
   }

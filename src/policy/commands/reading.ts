@@ -62,3 +62,6 @@ export class Unreadable extends Error {}
 
 /** The line is too deeply nested, or too repetitive, to read in time that is linear in its length. */
 export class TooComplex extends Error {}
+
+/** The line could not be read in the short time that was given for a first try. */
+export class TooSlow extends Error {}

@@ -15,13 +15,14 @@ const underway = new Map<string, Promise<unknown>>();
 export async function withProjects(
   command: string,
   cwd: string | undefined,
-  { root }: Confinement,
+  confinement: Confinement,
   projects: Grant["projects"],
   run: () => Promise<Answer>,
 ): Promise<Answer> {
+  const { root } = confinement;
   if (root === undefined || projects.commands.length === 0) return run();
-  const { scaffoldsIn } = await import("../../policy/commands/scaffolds.js");
-  const scaffolds = scaffoldsIn(command, cwd, projects.commands);
+  const { findScaffolds } = await import("../../policy/commands/scaffolds.js");
+  const scaffolds = await findScaffolds(command, cwd, projects.commands, confinement);
   const targets = scaffolds.flat();
   if (targets.length === 0) return run();
   if (targets.length > MOST_TARGETS) throw new Failure("too_large", "This scaffolds too many projects. Split it up.");

@@ -1,4 +1,4 @@
-import type { Cancellation } from "../cancellation.js";
+import type { Cancellation } from "./cancellation.js";
 
 /** Lets a number of calls run at once. Past that, sessions take turns, however many calls each has waiting. */
 export class Turns {
