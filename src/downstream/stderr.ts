@@ -15,7 +15,12 @@ export class Stderr {
     stream: Readable,
     private readonly log: (line: string) => void,
   ) {
-    stream.setEncoding("utf8").on("data", (text: string) => this.add(text));
+    stream.setEncoding("utf8").on("data", (text: string) => {
+      this.add(text);
+      // One chunk in each turn of the event loop, so that a flood delays nobody else.
+      stream.pause();
+      setImmediate(() => stream.resume());
+    });
     stream.on("close", () => this.write(this.partial));
   }
 
@@ -25,12 +30,13 @@ export class Stderr {
 
   private add(text: string): void {
     this.tail = (this.tail + text).slice(-KEPT_CHARACTERS);
-    const lines = text.split("\n");
-    lines[0] = this.partial + lines[0];
-    this.partial = (lines.pop() ?? "").slice(0, KEPT_CHARACTERS);
+    const end = text.lastIndexOf("\n") + 1;
+    const whole = end === 0 ? "" : this.partial + text.slice(0, end);
+    this.partial = (end === 0 ? this.partial + text : text.slice(end)).slice(0, KEPT_CHARACTERS);
     const second = Math.floor(Date.now() / 1000);
     if (second !== this.second) [this.second, this.logged] = [second, 0];
-    for (const line of lines) if (this.logged <= LOGGED_PER_SECOND) this.write(line);
+    if (this.logged > LOGGED_PER_SECOND) return;
+    for (const [line] of whole.matchAll(/[^\n]+/g)) if (this.logged <= LOGGED_PER_SECOND) this.write(line);
   }
 
   private write(line: string): void {

@@ -3,9 +3,10 @@ import { finished } from "node:stream/promises";
 import { errnoOf, Failure } from "../errors.js";
 import type { Exit, Launch, RunningProcess } from "../platform/processes.js";
 import { LineSplitter } from "../protocol/framing.js";
+import { LineReader } from "../protocol/line-reader.js";
 import { onOneLine } from "../protocol/message.js";
 import { within } from "../time.js";
-import type { Channel, ChannelEvents } from "./channel.js";
+import type { Channel, ChannelEvents, SentRequest } from "./channel.js";
 import { Stderr } from "./stderr.js";
 import type { Surroundings } from "./surroundings.js";
 
@@ -15,13 +16,18 @@ const LAST_OUTPUT_MS = 250;
 const END_OF_INPUT_MS = 200;
 const TERMINATION_MS = 1000;
 const MOST_GATHERED = 64 << 10;
-const LEAST_BACKLOG = 16 << 20;
+/** What may wait for a server to read it, beside the largest message. */
+const MOST_BACKLOG = 32 << 20;
+/** A server can ask without end, and each answer costs far more than its few bytes. */
+const MOST_UNREAD_POSTS = 10_000;
 
 /** A server process, with one message on each line of its standard streams. */
 export class StdioChannel implements Channel {
   private readonly stderr: Stderr;
   /** Messages of one turn of the event loop share a write, and wake the server once. */
   private gathered = "";
+  private unreadPosts = 0;
+  private largestUnread = 0;
 
   constructor(
     private readonly name: string,
@@ -34,7 +40,7 @@ export class StdioChannel implements Channel {
       surroundings.log.info(surroundings.redact(text), { server: name, stream: "stderr" }),
     );
     const lines = new LineSplitter(surroundings.messageBytes, (line) => events.message(line));
-    child.stdout.on("data", (chunk: Buffer) => lines.push(chunk));
+    new LineReader(child.stdout, lines);
     const outputEnded = finished(child.stdout).catch(() => {});
     const streamsEnded = Promise.all([outputEnded, finished(child.stderr).catch(() => {})]);
     void Promise.race([child.exited, outputEnded.then(() => within(LAST_OUTPUT_MS, child.exited))]).then(
@@ -46,13 +52,18 @@ export class StdioChannel implements Channel {
     );
   }
 
-  send(text: string): void {
-    if (this.child.stdin.writableLength > Math.max(LEAST_BACKLOG, this.surroundings.messageBytes())) {
+  send(text: string, request?: SentRequest): void {
+    const backlog = this.child.stdin.writableLength;
+    if (backlog === 0) this.unreadPosts = 0;
+    this.largestUnread = Math.min(this.largestUnread, backlog);
+    if (backlog - this.largestUnread > MOST_BACKLOG || (!request && this.unreadPosts >= MOST_UNREAD_POSTS)) {
       throw new Failure(
         "busy",
         `Server '${this.name}' is not reading what it is sent. This call was not sent; try again later.`,
       );
     }
+    this.largestUnread = Math.max(this.largestUnread, text.length);
+    if (!request) this.unreadPosts++;
     if (this.gathered === "") setImmediate(this.flush);
     this.gathered += `${onOneLine(text)}\n`;
     if (this.gathered.length > MOST_GATHERED) this.flush();

@@ -5,6 +5,7 @@ import { messageOf, UsageError } from "../errors.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { previewSeat } from "../gateway/seating.js";
 import { LineSplitter } from "../protocol/framing.js";
+import { LineReader } from "../protocol/line-reader.js";
 import { onOneLine, readMessage, resultOf, tooLarge } from "../protocol/message.js";
 import { checkSessionId } from "../protocol/params.js";
 import { unknownProfile } from "../session/hosting.js";
@@ -44,12 +45,12 @@ export function serveStream(
 ): Promise<void> {
   const connection = new Connection(gateway, origin);
   sideband?.prepare(connection.line);
-  const outbox = new Outbox(output, gateway.config.stateDir, () => input.resume());
+  const outbox = new Outbox(output, gateway.config.stateDir, () => reader.hold(false));
   let unanswered = 0;
   const send = (text: string, droppable = false): boolean => {
     if (!(droppable && outbox.isBehind)) outbox.write(`${onOneLine(text)}\n`);
     // An agent that does not read its answers gets to ask no more questions.
-    if (outbox.isFarBehind) input.pause();
+    if (outbox.isFarBehind) reader.hold(true);
     return true;
   };
   const outlet: Outlet = {
@@ -75,9 +76,9 @@ export function serveStream(
     connection.close();
   };
 
+  const reader = new LineReader(input, lines);
   connection.attach({ send, end: () => outbox.end() });
   void takeHome(gateway, connection);
-  input.on("data", (chunk: Buffer) => lines.push(chunk)).resume();
   input.once("end", () => void part());
   for (const stream of [input, output]) stream.on("error", () => connection.close());
   output.once("close", () => connection.close());

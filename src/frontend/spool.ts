@@ -1,0 +1,93 @@
+import { randomBytes } from "node:crypto";
+import fs from "node:fs";
+import path from "node:path";
+import { ensurePrivateDirectory } from "../store/files.js";
+
+const MOST_ON_DISK = 2 ** 31;
+const MOST_ON_DISK_BY_ALL = 2 ** 33;
+const MOST_IN_MEMORY_BY_ALL = 64 << 20;
+/** What a piece in memory costs beyond its bytes. */
+export const PIECE_COST = 256;
+const CHUNK = 256 << 10;
+let onDiskByAll = 0;
+let inMemoryByAll = 0;
+
+/** A queue of bytes in a nameless file. Where no file can be written, as on a full disk, a little is kept in memory. */
+export class Spool {
+  /** The bytes that are waiting. */
+  length = 0;
+  private descriptor: number | undefined;
+  private written = 0;
+  private taken = 0;
+  /** These follow all that is in the file. */
+  private readonly inMemory: Buffer[] = [];
+  private memoryCost = 0;
+
+  constructor(private readonly directory: string) {}
+
+  /** Throws if there is no room. There is always room for a first message. */
+  add(text: string): void {
+    const bytes = Buffer.from(text);
+    if (this.inMemory.length > 0 || !this.toDisk(bytes)) {
+      if (this.length > 0 && inMemoryByAll > MOST_IN_MEMORY_BY_ALL) throw new Error("The agent has stopped reading.");
+      this.inMemory.push(bytes);
+      this.account(bytes.length + PIECE_COST);
+    }
+    this.length += bytes.length;
+  }
+
+  /** The next bytes, while `length` is not zero. */
+  take(): Buffer {
+    const bytes = this.taken < this.written ? this.fromDisk() : this.fromMemory();
+    this.length -= bytes.length;
+    return bytes;
+  }
+
+  discard(): void {
+    onDiskByAll -= this.written;
+    this.account(-this.memoryCost);
+    // Closing reports write errors that a network disk put off, and those no longer matter.
+    if (this.descriptor !== undefined) fs.close(this.descriptor, () => {});
+  }
+
+  private toDisk(bytes: Buffer): boolean {
+    if (this.written > MOST_ON_DISK || onDiskByAll > MOST_ON_DISK_BY_ALL) return false;
+    try {
+      const descriptor = this.descriptor ?? this.open();
+      for (let done = 0; done < bytes.length; )
+        done += fs.writeSync(descriptor, bytes, done, bytes.length - done, this.written + done);
+    } catch {
+      return false;
+    }
+    this.written += bytes.length;
+    onDiskByAll += bytes.length;
+    return true;
+  }
+
+  private open(): number {
+    ensurePrivateDirectory(this.directory);
+    const file = path.join(this.directory, `outbox-${randomBytes(8).toString("hex")}`);
+    this.descriptor = fs.openSync(file, "wx+", 0o600);
+    fs.unlinkSync(file);
+    return this.descriptor;
+  }
+
+  private fromDisk(): Buffer {
+    const chunk = Buffer.allocUnsafe(Math.min(CHUNK, this.written - this.taken));
+    const length = fs.readSync(this.descriptor as number, chunk, 0, chunk.length, this.taken);
+    if (length === 0) throw new Error("What was kept for the agent has been lost.");
+    this.taken += length;
+    return chunk.subarray(0, length);
+  }
+
+  private fromMemory(): Buffer {
+    const bytes = this.inMemory.shift() as Buffer;
+    this.account(-bytes.length - PIECE_COST);
+    return bytes;
+  }
+
+  private account(change: number): void {
+    this.memoryCost += change;
+    inMemoryByAll += change;
+  }
+}
