@@ -1,3 +1,4 @@
+import { scan } from "../protocol/json.js";
 import { isRecord, membersAt, NO_MEMBERS, stringAt, valueAt } from "../protocol/members.js";
 import { notificationText, type Outcome, RpcError, rpcErrorOf, UNSUPPORTED_VERSION } from "../protocol/message.js";
 import {
@@ -14,6 +15,7 @@ import { within } from "../time.js";
 import { IDENTITY } from "../version.js";
 import { Rejected } from "./channel.js";
 import type { Hello } from "./link.js";
+import { DEEPEST_DEFINITION } from "./listing.js";
 import type { Peer } from "./peer.js";
 
 /** How long a server may ignore `server/discover` before it is sent `initialize` too. */
@@ -96,7 +98,10 @@ async function open(peer: Peer, method: string, params: object): Promise<Outcome
       definition: undefined,
       paramsText,
     });
-    return answer.kind === "result" ? answer : refused(rpcErrorOf(answer));
+    if (answer.kind === "error") return refused(rpcErrorOf(answer));
+    return scan(answer.text).depth > DEEPEST_DEFINITION
+      ? new Rejected(`answered ${method} with too deep a nesting`)
+      : answer;
   } catch (error) {
     if (error instanceof Rejected) return refused(error);
     throw error;

@@ -1,6 +1,6 @@
 import { Cancellation, Withdrawn } from "../cancellation.js";
 import { messageOf } from "../errors.js";
-import { memberNamed, membersAt, valueAt } from "../protocol/members.js";
+import { memberNamed, membersAt } from "../protocol/members.js";
 import {
   errorOf,
   INTERNAL_ERROR,
@@ -13,15 +13,14 @@ import {
   responseText,
   resultOf,
 } from "../protocol/message.js";
-import { ELICIT, LIST_ROOTS, missingCapability, SAMPLE } from "../protocol/questions.js";
+import { ELICIT, LIST_ROOTS, MOST_QUESTIONS, missingCapability, SAMPLE } from "../protocol/questions.js";
 import { LIST_KINDS, SUBSCRIPTION_KEY } from "../protocol/versions.js";
 import type { Caller, LinkEvents } from "./link.js";
-import type { Peer, Pending } from "./peer.js";
+import { ourIdOf, type Peer, type Pending } from "./peer.js";
 
 /** How long a server is taken to be still working on a call that it was told to cancel. */
 const WINDING_DOWN_MS = 30_000;
 const MOST_WINDING_DOWN = 4096;
-const MOST_QUESTIONS = 256;
 const AMBIGUOUS =
   'Several sessions have calls in flight on this server, so workgate cannot tell whose question this is. Set "scope": "session" for this server.';
 
@@ -69,14 +68,14 @@ export class Inbox {
     if (changed) return this.events.listChanged(changed);
     switch (method) {
       case "notifications/progress": {
-        const pending = this.peer.pending.get(Number(valueAt(params, "progressToken")));
+        const pending = this.peer.pending.get(ourIdOf(memberNamed(params, "progressToken")?.text));
         pending?.silence?.refresh();
         return pending?.caller?.agent.notify(method, params);
       }
       case "notifications/resources/updated":
         return this.events.resourceUpdated(params);
       case "notifications/subscriptions/acknowledged":
-        return this.acknowledgements.get(Number(valueAt(membersAt(params, "_meta"), SUBSCRIPTION_KEY)))?.();
+        return this.acknowledgements.get(ourIdOf(memberNamed(membersAt(params, "_meta"), SUBSCRIPTION_KEY)?.text))?.();
       case "notifications/cancelled":
         return this.questions
           .get(memberNamed(params, "requestId")?.text ?? "")

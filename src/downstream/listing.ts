@@ -1,7 +1,7 @@
 import { digestOf } from "../digest.js";
 import { Failure } from "../errors.js";
 import { scan } from "../protocol/json.js";
-import { member, memberNamed, membersAt, membersOf, stringAt } from "../protocol/members.js";
+import { member, memberNamed, membersAt, stringAt } from "../protocol/members.js";
 import { errorCodeOf, METHOD_NOT_FOUND, rpcErrorOf } from "../protocol/message.js";
 import type { Log } from "../telemetry/log.js";
 import type { Hello, Link } from "./link.js";
@@ -30,6 +30,8 @@ export interface Resources {
 const MOST_PAGES = 10_000;
 const MOST_ENTRIES = 100_000;
 const MOST_CHARACTERS = 64 << 20;
+/** Definitions are compared and stored by code that recurses, here and in agents. */
+export const DEEPEST_DEFINITION = 500;
 
 export async function readListing(link: Link, server: string, log: Log): Promise<Listing> {
   const { hello } = link;
@@ -64,7 +66,7 @@ export async function readResources(link: Link): Promise<Resources> {
   return { resources, templates };
 }
 
-/** Follows every page. Entries with no name, repeated entries and a cursor that comes round again are passed over. */
+/** Follows every page. Nameless, repeated or absurdly deep entries, and a cursor that comes round again, are passed over. */
 async function readList(link: Link, method: string, field: string, nameKey: string): Promise<Entry[]> {
   const entries = new Map<string, Entry>();
   const cursors = new Set<string | undefined>();
@@ -79,7 +81,8 @@ async function readList(link: Link, method: string, field: string, nameKey: stri
     const before = entries.size;
     const elements = scan(memberNamed(page.members, field)?.text ?? "[]").elements ?? [];
     for (const text of elements) {
-      const members = membersOf(text);
+      const { members = [], depth } = scan(text);
+      if (depth > DEEPEST_DEFINITION) continue;
       const name = stringAt(members, nameKey);
       const readOnly = memberNamed(membersAt(members, "annotations"), "readOnlyHint")?.text === "true";
       if (name && !entries.has(name)) entries.set(name, readOnly ? { name, text, readOnly } : { name, text });

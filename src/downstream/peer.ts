@@ -48,6 +48,11 @@ export interface PeerEvents {
   closed(reason: string): void;
 }
 
+/** The number in an id or progress token that a server echoes, or `NaN`. Some servers turn a number into a string. */
+export function ourIdOf(text = ""): number {
+  return Number.parseFloat(text.startsWith('"') && /^"\d+"$/.test(text) ? text.slice(1) : text);
+}
+
 /** JSON-RPC with one server. It alone owns the pending requests, and fails them all when it closes. */
 export class Peer implements ChannelEvents {
   readonly pending = new NumberedRoster<Pending>();
@@ -161,8 +166,7 @@ export class Peer implements ChannelEvents {
       if (message.id !== undefined && message.tooLarge) this.post(responseText(message.id, errorOf(message.error)));
       return;
     }
-    // Some servers turn a numeric id into a string.
-    const id = message.id === undefined || message.id === "null" ? parent : Number(JSON.parse(message.id));
+    const id = message.id === undefined || message.id === "null" ? parent : ourIdOf(message.id);
     const pending = id === undefined ? undefined : this.pending.get(id);
     if (pending) pending.settle(message.kind === "response" ? message.outcome : this.unusable(message));
     else if (id !== undefined) this.events.answeredLate(id);

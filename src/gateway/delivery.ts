@@ -7,7 +7,14 @@ import type { Member } from "../protocol/json.js";
 import { member, memberNamed, objectText, rawMember, replacing, without } from "../protocol/members.js";
 import { MISSING_CAPABILITY, type Outcome, RpcError, resultOf, rpcErrorOf } from "../protocol/message.js";
 import { SESSION_ID_KEY, WORKING_DIR_KEY } from "../protocol/params.js";
-import { LIST_ROOTS, missingCapability, needsInput, type Question, questionsOf } from "../protocol/questions.js";
+import {
+  LIST_ROOTS,
+  MOST_QUESTIONS,
+  missingCapability,
+  needsInput,
+  type Question,
+  questionsOf,
+} from "../protocol/questions.js";
 import type { Grant } from "../servers/grant.js";
 import { destinationOf } from "../session/move.js";
 import { addProject, projectsOf } from "../session/notes.js";
@@ -48,6 +55,11 @@ export async function deliver(
       .call({ method, params, meta, caller, cancellation, grant, definition: call.route?.entry?.text });
     if (!needsInput(outcome)) return outcome;
     const questions = questionsOf(outcome);
+    if (questions.length > MOST_QUESTIONS)
+      throw new Failure(
+        "too_large",
+        `Server '${server.config.name}' asked more than ${MOST_QUESTIONS} questions at once.`,
+      );
     const roots = ownRoots(seat, server);
     const forAgent = questions.filter((question) => !(roots && question.method === LIST_ROOTS));
     checkCapabilities(call, server, forAgent);
