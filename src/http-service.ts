@@ -73,6 +73,11 @@ export class HttpService {
       );
       this.appListener.then((listener) => listener(request, response)).catch(() => response.destroy());
     });
+    // A connection that could not be accepted, for want of descriptors or memory, is no reason to stop.
+    server.on(
+      "error",
+      (error) => server.listening && this.gateway.log.warn("A connection was lost", { reason: error.message }),
+    );
     this.servers.add(server);
     return server;
   }

@@ -42,7 +42,8 @@ export class BackgroundHost {
     const server = this.service.createServer();
     server.on(
       "upgrade",
-      (request: IncomingMessage, stream: Socket, head: Buffer) => void this.admit(request, stream, head),
+      (request: IncomingMessage, stream: Socket, head: Buffer) =>
+        void this.admit(request, stream, head).catch(() => stream.destroy()),
     );
     await once(server.listen(socket), "listening");
     this.withdraw = await announce(stateDir, name, { configFile: file ?? null, socket, token: this.token });

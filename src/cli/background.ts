@@ -7,7 +7,7 @@ import { Gateway } from "../gateway/gateway.js";
 import { LocalApprovals } from "../policy/approvals.js";
 import { withFileLock } from "../store/lock.js";
 import { readRecord, runFile } from "../store/run-records.js";
-import { followConfig, stopSignal } from "./running.js";
+import { followConfig, outliveStrayRejections, stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
 
 const LOG_BYTES = 8 << 20;
@@ -45,6 +45,7 @@ function start(name: string, configFile: string | undefined): Promise<Background
     const gateway = new Gateway(config, { approvals: new LocalApprovals() });
     const host = new BackgroundHost(gateway);
     await host.listen(name);
+    outliveStrayRejections(gateway);
     followConfig(gateway, loadConfig);
     return host;
   });

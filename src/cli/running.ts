@@ -6,6 +6,15 @@ import type { Gateway } from "../gateway/gateway.js";
 
 const SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP"] as const;
 
+/** A promise that nobody waited for belongs to one piece of work, and must not end every session. */
+export function outliveStrayRejections({ log }: Gateway): void {
+  process.on("unhandledRejection", (error) => {
+    log.error("Background work failed unexpectedly", {
+      error: error instanceof Error ? error.stack : messageOf(error),
+    });
+  });
+}
+
 /** Applies each save of the file that validates. */
 export function followConfig(gateway: Gateway, load: (file: string) => Config): void {
   const { file } = gateway.config;

@@ -3,7 +3,7 @@ import { messageOf, UsageError } from "../errors.js";
 import { tokenFile } from "../frontend/http/owner-token.js";
 import { openGateway } from "../open-gateway.js";
 import { announce } from "../store/run-records.js";
-import { followConfig, stopSignal } from "./running.js";
+import { followConfig, outliveStrayRejections, stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
 
 const DRAIN_MS = 10_000;
@@ -32,6 +32,7 @@ export async function serve(given: Invocation): Promise<number> {
         ? "A session that reports no directory has none"
         : `A session that reports no directory works in ${defaultDir}, from workspace.defaultDir`;
     gateway.log.info(`Serving. ${fallback}`, { servers: config.servers.map(({ name }) => name), allowedPaths });
+    outliveStrayRejections(gateway);
     followConfig(gateway, loadConfig);
     await stopped;
     gateway.log.info("Shutting down", { callsInFlight: gateway.callsInFlight });

@@ -6,7 +6,7 @@ import { Gateway } from "../gateway/gateway.js";
 import type { Origin } from "../session/origin.js";
 import { within } from "../time.js";
 import { launchOrigin } from "./launch-origin.js";
-import { followConfig, stopSignal } from "./running.js";
+import { followConfig, outliveStrayRejections, stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
 
 const LAST_OUTPUT_MS = 1000;
@@ -24,6 +24,7 @@ export async function serveOnStdio(
 ): Promise<never> {
   checkOrigin(origin, config);
   const gateway = new Gateway(config, { standsIn });
+  outliveStrayRejections(gateway);
   followConfig(gateway, load);
   await Promise.race([serveStream(gateway, origin, process.stdin, process.stdout), stopSignal()]);
   await gateway.close();

@@ -17,11 +17,11 @@ const PROCESSES_PER_TURN = 64;
 const hasProc = existsSync("/proc/self/stat");
 let upcoming: Promise<ProcessEntry[]> | undefined;
 
-/** The living processes of this machine. Those who ask in the same turn share one reading. */
+/** The living processes of this machine, or none if out of descriptors. Those who ask in the same turn share one reading. */
 export function readProcessTable(): Promise<ProcessEntry[]> {
   upcoming ??= nextTurn().then(() => {
     upcoming = undefined;
-    return hasProc ? readFromProc() : readFromPs();
+    return (hasProc ? readFromProc() : readFromPs()).catch(() => []);
   });
   return upcoming;
 }

@@ -36,10 +36,15 @@ export function createLog({ level: fallback = "info", redact = (text) => text }:
   const at = (name: keyof Log): Write => {
     if (LEVELS.indexOf(name) < LEVELS.indexOf(level)) return () => {};
     return (message, fields = {}) => {
-      logger ??= (createRequire(import.meta.url)("pino") as typeof Pino)(
-        { level, base: { pid: process.pid } },
-        { write },
-      );
+      try {
+        logger ??= (createRequire(import.meta.url)("pino") as typeof Pino)(
+          { level, base: { pid: process.pid } },
+          { write },
+        );
+      } catch {
+        // The first line may be about having no descriptors left, and loading needs one.
+        return;
+      }
       // Only text is redacted, so that a secret such as "level" or "1234" cannot break the line's own syntax.
       const clean = JSON.stringify(fields, (_key, value: unknown) =>
         typeof value === "string" ? redact(value) : value,
