@@ -2,6 +2,7 @@ import type { Socket } from "node:net";
 import type { Readable, Writable } from "node:stream";
 import { messageOf, UsageError } from "../errors.js";
 import { type Frame, LineSplitter } from "../protocol/framing.js";
+import { errorOf, responseText, tooLarge } from "../protocol/message.js";
 import type { Origin } from "../session/origin.js";
 import { readRecord } from "../store/run-records.js";
 import { Ledger } from "./ledger.js";
@@ -89,7 +90,12 @@ export class BackgroundClient {
   }
 
   private fromAgent(line: Frame): void {
-    if (typeof line !== "string") return this.toAgent(this.ledger.refuseTooLarge(line, this.messageBytes));
+    if (typeof line !== "string") {
+      const error = errorOf(tooLarge(line, this.messageBytes).error);
+      // The call that waits for this answer must hear that it will not come.
+      if (line.isResponse && line.id !== undefined) this.socket?.write(`${responseText(line.id, error)}\n`);
+      return this.toAgent(responseText(line.isResponse ? undefined : line.id, error));
+    }
     // A gateway may have died a moment ago, unnoticed. Asking first keeps this call from being lost with it.
     if (this.state === "open" && this.ledger.wantsProofOfLife) {
       this.state = "pinging";

@@ -1,4 +1,3 @@
-import type { Head } from "../protocol/head.js";
 import { memberNamed, objectText, stringAt } from "../protocol/members.js";
 import {
   errorOf,
@@ -9,7 +8,6 @@ import {
   requestText,
   responseText,
   resultOf,
-  tooLarge,
 } from "../protocol/message.js";
 
 const REPLAY_ID = '"workgate-replay"';
@@ -66,12 +64,8 @@ export class Ledger {
     return answers;
   }
 
-  refuseTooLarge(head: Head, limit: number): string {
-    return responseText(head.isResponse ? undefined : head.id, errorOf(tooLarge(head, limit).error));
-  }
-
   private add({ id, method, params }: Request): void {
-    this.unanswered.set(id, [...(this.unanswered.get(id) ?? []), method]);
+    if (!this.unanswered.get(id)?.push(method)) this.unanswered.set(id, [method]);
     if (method !== "subscriptions/listen") this.calls++;
     const key = method.startsWith("resources/") ? `uri ${stringAt(params, "uri")}` : method;
     if (method === "resources/unsubscribe") this.settings.delete(key);

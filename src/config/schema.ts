@@ -80,8 +80,11 @@ const http = z.strictObject({
 });
 
 const limits = z.strictObject({
-  messageBytes: count.default(64 << 20).describe("The largest request or result."),
-  nesting: count.default(200).describe("The deepest nesting in a request."),
+  messageBytes: count
+    .max(256 << 20)
+    .default(64 << 20)
+    .describe("The largest request or result."),
+  nesting: count.max(1000).default(200).describe("The deepest nesting in a request."),
   commandBytes: count.default(256 << 10).describe("The longest shell command."),
   callsPerSession: count.default(1024).describe("The most calls that one session has running or waiting."),
   callSeconds: seconds.default(86_400).describe("The longest call, whatever its progress."),

@@ -59,7 +59,7 @@ export class Connection implements Listener {
       case "request":
         return this.serve(message, outlet, origin, params);
       case "batch": {
-        const gathered = gather(outlet, message.messages.length);
+        const gathered = gather(outlet, message.messages.length, this.gateway.config.limits.messageBytes);
         for (const each of message.messages) this.receive(each, gathered, origin);
         return;
       }

@@ -1,4 +1,6 @@
 import type { Cancellation } from "../cancellation.js";
+import { headOf } from "../protocol/head.js";
+import { errorOf, INTERNAL_ERROR, responseText } from "../protocol/message.js";
 
 /** The way back to an agent for one request. */
 export interface Reply {
@@ -13,14 +15,23 @@ export interface Reply {
 /** The same, before it is known how the request can be withdrawn. */
 export type Outlet = Omit<Reply, "watch">;
 
-/** Answers a batch in one array, once all of its `count` requests have ended. */
-export function gather(outlet: Outlet, count: number): Outlet {
+/** Answers a batch in one array, once all of its `count` requests have ended. The array is one message, with one limit. */
+export function gather(outlet: Outlet, count: number, messageBytes: number): Outlet {
   const responses: string[] = [];
+  const message = `The batch's results together are larger than limits.messageBytes (${messageBytes}). The request ran; send fewer in a batch.`;
+  const error = { code: INTERNAL_ERROR, message, data: { "workgate/error": { code: "too_large" } } };
   let waiting = count;
+  let room = messageBytes;
   return {
     send: (text, droppable) => outlet.send(text, droppable),
     finish(text) {
-      if (text !== undefined) responses.push(text);
+      if (text !== undefined && text.length > room) {
+        // The id is a copy, which does not keep the response alive.
+        responses.push(responseText(headOf(text).id, errorOf(error)));
+      } else if (text !== undefined) {
+        room -= text.length;
+        responses.push(text);
+      }
       if (--waiting === 0) outlet.finish(responses.length > 0 ? `[${responses.join(",")}]` : undefined);
     },
   };

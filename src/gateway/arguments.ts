@@ -1,5 +1,6 @@
 // Holds the paths and commands in a tool's arguments to the policy, and notes them for the audit.
 import path from "node:path";
+import { setImmediate as nextTurn } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import type { ServerConfig } from "../config/config.js";
 import { fill } from "../downstream/placement.js";
@@ -17,6 +18,7 @@ import type { Route } from "./view.js";
 
 const OUR_PATHS = ["path", "paths", "sourcePath", "destinationPath", "otherPath", "workingDir"];
 const OUR_COMMANDS = ["command"];
+const CHECKS_PER_TURN = 32;
 
 export function noteArguments(call: Call, { server }: Route): void {
   const ours = !server || server.config.launch.kind === "builtin";
@@ -40,9 +42,15 @@ export async function checkArguments(
   use: PathUse,
   commandBytes: number,
 ): Promise<string | undefined> {
-  for (const given of call.paths ?? []) checkServerPath(seat, server, given, use);
+  let checked = 0;
+  const shareEventLoop = (): Promise<void> => call.cancellation.race(nextTurn());
+  for (const given of call.paths ?? []) {
+    if (++checked % CHECKS_PER_TURN === 0) await shareEventLoop();
+    checkServerPath(seat, server, given, use);
+  }
   let ask: string | undefined;
   for (const command of call.commands ?? []) {
+    if (++checked % CHECKS_PER_TURN === 0) await shareEventLoop();
     const { sandbox, network, readOnly } = seat.policy;
     if (!server.sandbox && (sandbox === "required" || !network || readOnly)) {
       throw new Failure(

@@ -33,7 +33,7 @@ export function recordCall(gateway: Gateway, call: Call, outcome: Outcome, fault
     decision: refused ? "deny" : "allow",
     code,
     durationMs: Math.round((performance.now() - call.startedAt) * 10) / 10,
-    command: call.commands?.length ? clean(call.commands.map(withoutDocuments).join("\n")) : undefined,
+    command: call.commands?.length ? clean(commandText(call.commands, gateway.config.limits.commandBytes)) : undefined,
     paths: call.paths?.length ? call.paths.slice(0, MOST_PATHS).map(clean) : undefined,
   };
   gateway.audit.write(entry);
@@ -54,6 +54,15 @@ function codeOf({ route }: Call, outcome: Outcome, fault: unknown): string | nul
     (route && isOurs(route) && stringAt(membersAt(membersAt(outcome.members, "_meta"), "workgate/error"), "code")) ||
     "tool_error"
   );
+}
+
+/** A command that was refused for its size may be many megabytes, of which only the start is kept anyway. */
+function commandText(commands: readonly string[], commandBytes: number): string {
+  const longest = commandBytes + LONGEST_TEXT;
+  return commands
+    .slice(0, LONGEST_TEXT)
+    .map((command) => withoutDocuments(command.slice(0, longest)))
+    .join("\n");
 }
 
 /** A here-document is usually a file's contents, which no log may hold. */

@@ -17,6 +17,7 @@ import { seatCall, settleSeat } from "./seating.js";
 
 const RESOURCE_NOT_FOUND = -32002;
 const PAGE = 1000;
+const LONGEST_WATCHED_URI = 8192;
 /** A URI that two servers publish is exposed as `workgate:SERVER/URI`, which keeps a template a template. */
 const QUALIFIED = /^workgate:([^/]+)\/(.*)$/s;
 
@@ -65,6 +66,8 @@ export async function watchResource(
   given: string,
   watcher: Watcher,
 ): Promise<() => void> {
+  if (given.length > LONGEST_WATCHED_URI)
+    throw new RpcError(INVALID_PARAMS, `A subscription's URI can have ${LONGEST_WATCHED_URI} characters.`);
   const seat = call.seat as Seat;
   const { server, uri } = await locateResource(gateway, call, given);
   checkResource(seat, { server, uri });

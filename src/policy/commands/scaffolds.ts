@@ -17,11 +17,25 @@ export interface Target {
  * For each use of one of `commands` in a line, the operands that may be its first further one. There can be several,
  * since a word after an option may be that option's value.
  */
-export function findScaffolds(line: string, cwd: string | undefined, commands: readonly string[], confinement: Confinement): Promise<Target[][]> {
-  return withoutBlocking({ name: "scaffoldsIn", input: [line, cwd, commands], length: line.length }, confinement, (mostMs) => scaffoldsIn(line, cwd, commands, mostMs));
+export function findScaffolds(
+  line: string,
+  cwd: string | undefined,
+  commands: readonly string[],
+  confinement: Confinement,
+): Promise<Target[][]> {
+  return withoutBlocking(
+    { name: "scaffoldsIn", input: [line, cwd, commands], length: line.length },
+    confinement,
+    (mostMs) => scaffoldsIn(line, cwd, commands, mostMs),
+  );
 }
 
-export function scaffoldsIn(line: string, cwd: string | undefined, commands: readonly string[], mostMs?: number): Target[][] {
+export function scaffoldsIn(
+  line: string,
+  cwd: string | undefined,
+  commands: readonly string[],
+  mostMs?: number,
+): Target[][] {
   return readLines([line], { cwd, mostMs }).invocations.flatMap((invocation) => {
     const operands = commands.map((command) => furtherOperands(command, invocation)).find((found) => found.length > 0);
     const targets = (operands ?? []).flatMap(({ path: operand }) => {

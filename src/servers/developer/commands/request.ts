@@ -59,6 +59,8 @@ export function checkText(text: string, name: string, { grant }: CallContext): v
 
 /** Throws unless all the decisions allow it, or a person does. */
 export async function obey({ context }: Request, ...decisions: Decision[]): Promise<void> {
+  // Judging a long line takes time, in which the call may have been cancelled.
+  context.signal.throwIfAborted();
   for (const decision of decisions) if (decision.verdict === "deny") throw decision.failure;
   const question = decisions.find((decision) => decision.verdict === "ask");
   if (question) await context.grant.approve(question.rule);
