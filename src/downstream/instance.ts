@@ -48,6 +48,8 @@ export class Instance {
   private lastLink: Link | undefined;
   private starting: Promise<Link> | undefined;
   private relisting: Promise<Listing> | undefined;
+  private listingsBegun = 0;
+  private newestListing = 0;
   private resourceLists: Promise<Resources> | undefined;
   private setback: { failure: Failure; count: number; retryAt: number } | undefined;
 
@@ -189,9 +191,14 @@ export class Instance {
 
   private relist(): Promise<Listing> {
     const { server, surroundings } = this.keeper;
+    const number = ++this.listingsBegun;
     const relisting = this.withLink(this.lifetime, (link) => readListing(link, server.name, surroundings.log)).then(
       (listing) => {
-        if (this.relisting === relisting) this.keeper.listed(this, listing);
+        // Somebody may be waiting for this one, so it counts even if a later one is under way.
+        if (number > this.newestListing) {
+          this.newestListing = number;
+          this.keeper.listed(this, listing);
+        }
         return listing;
       },
       (error: unknown) => {
