@@ -43,6 +43,9 @@ export class Downstream {
   ) {
     this.pool = new Pool(config, surroundings, {
       listed: (instance, listing) => this.adopt(instance, listing),
+      joined: (instance, session) => {
+        if (instance.listing) this.announce(this.common, instance.listing, new Set([session]));
+      },
       retired: (instance) => this.variants.delete(instance),
     });
     this.pins = config.pin ? new Pins(config.name, surroundings) : undefined;
@@ -82,7 +85,7 @@ export class Downstream {
   /** Waits for the lists of the instance that would take this placement's calls. Rejects if that cannot give them. */
   async listOwn(placement: Placement): Promise<Listing> {
     const instance = this.pool.instanceFor(placement);
-    instance.users.add(placement.sessionKey);
+    instance.addUser(placement.sessionKey);
     const listing = await instance.listed();
     await this.learning;
     return listing;
@@ -174,13 +177,15 @@ export class Downstream {
       if (each.listing && each.listing !== this.common) this.variants.add(each);
       else this.variants.delete(each);
     }
-    const announce = (): void => {
-      for (const kind of ["tools", "prompts"] as const) {
-        const changed = before ? before.digests[kind] !== listing.digests[kind] : listing[kind].length > 0;
-        if (changed) this.surroundings.listChanged(kind, isCommon ? undefined : instance.users);
-      }
-    };
+    const announce = (): void => this.announce(before, listing, isCommon ? undefined : instance.users);
     if (this.pins) this.learning = Promise.all([this.learning, this.pins.learn(listing)]).then(announce);
     else announce();
+  }
+
+  private announce(before: Listing | undefined, now: Listing, sessions: ReadonlySet<string> | undefined): void {
+    for (const kind of ["tools", "prompts"] as const) {
+      const changed = before ? before.digests[kind] !== now.digests[kind] : now[kind].length > 0;
+      if (changed) this.surroundings.listChanged(kind, sessions);
+    }
   }
 }

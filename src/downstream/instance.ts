@@ -28,6 +28,7 @@ export interface Keeper {
   rested(instance: Instance): void;
   retire(instance: Instance): Promise<void>;
   listed(instance: Instance, listing: Listing): void;
+  joined(instance: Instance, session: string): void;
   failed(message: string): void;
 }
 
@@ -71,10 +72,14 @@ export class Instance {
     return this.starting ? "starting" : this.setback ? "failed" : "stopped";
   }
 
+  addUser(session: string): void {
+    if (this.users.size < this.users.add(session).size) this.keeper.joined(this, session);
+  }
+
   async call(outgoing: Outgoing & { caller: Caller; cancellation: Cancellation }): Promise<Outcome> {
     const { caller, cancellation } = outgoing;
     this.work++;
-    this.users.add(caller.session);
+    this.addUser(caller.session);
     try {
       const turn = this.turns.enter(caller.session, cancellation);
       if (turn) await turn;

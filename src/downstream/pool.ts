@@ -14,6 +14,7 @@ const MOST_STOPPED = 1024;
 
 export interface PoolEvents {
   listed(instance: Instance, listing: Listing): void;
+  joined(instance: Instance, session: string): void;
   retired(instance: Instance): void;
 }
 
@@ -80,6 +81,10 @@ export class Pool implements Keeper {
   listed(instance: Instance, listing: Listing): void {
     this.lastError = undefined;
     if (this.instances.get(instance.key) === instance) this.events.listed(instance, listing);
+  }
+
+  joined(instance: Instance, session: string): void {
+    this.events.joined(instance, session);
   }
 
   failed(message: string): void {

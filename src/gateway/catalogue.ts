@@ -32,6 +32,11 @@ export class Catalogue {
     private readonly closing: AbortSignal,
   ) {}
 
+  /** Whether a session that changes its directory may find other lists there. */
+  get variesByDirectory(): boolean {
+    return this.servers.some((server) => server.hasVariants || (!server.isListed && needsDirectory(server.config)));
+  }
+
   /** Unchanged servers carry on. The others stop once their calls are done. */
   configure(config: Config): void {
     const before = this.servers;

@@ -72,7 +72,7 @@ export async function watchResource(
   const { server, uri } = await locateResource(gateway, call, given);
   checkResource(seat, { server, uri });
   const instance = server.pool.instanceFor(seat);
-  instance.users.add(seat.sessionKey);
+  instance.addUser(seat.sessionKey);
   const qualifier = given.slice(0, given.length - uri.length);
   return instance.watch(uri, (params) => {
     const updated = stringAt(params, "uri") ?? uri;
@@ -143,7 +143,7 @@ async function publishedBy(
     if (!server.canRunAt(seat) || (seat.place.tentative && server.config.scope !== "shared" && wantsDirectory(server)))
       return [];
     const instance = server.pool.instanceFor(seat);
-    instance.users.add(seat.sessionKey);
+    instance.addUser(seat.sessionKey);
     const coming = instance.resources(fresh);
     const lists = await within(Math.max(500, began + LIST_PATIENCE_MS - Date.now()), coming);
     if (!lists)

@@ -69,7 +69,7 @@ async function takeSeat(gateway: Gateway, call: Call, root: string | null | unde
   }
   seat.take(call.cancellation);
   line?.serve(session);
-  if (!place.tentative || !session.lastReport) session.lastReport = place.reportIsGood ? place.report : null;
+  if (!place.tentative || !session.lastReport) noteReport(gateway, session, place);
   if (!place.tentative) gateway.tenures.endUnless(session, place.root, seat.policy);
   if (place.problem !== undefined) logProblem(gateway, line ?? session, place);
   const remembering = remember(gateway, seat, directory !== undefined, origin.forgetful);
@@ -94,6 +94,13 @@ async function identify({ sessions, policies }: Gateway, { agent, params }: Call
   line.session = own;
   if (line.closed) await sessions.free(line.session, true);
   return line.session;
+}
+
+function noteReport(gateway: Gateway, session: Session, { report, reportIsGood }: Place): void {
+  const before = session.lastReport;
+  session.lastReport = reportIsGood ? report : null;
+  if (before !== undefined && before !== session.lastReport && gateway.catalogue.variesByDirectory)
+    gateway.announceTo(session);
 }
 
 function isCurrent({ session, checkedAt }: Credential): boolean {

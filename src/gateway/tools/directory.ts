@@ -81,7 +81,7 @@ async function move(
     throw new Failure("directory_not_allowed", "The host moved this session meanwhile. Call get_current_directory.");
   }
   gateway.reviewTenure(session, destination.root);
-  if (gateway.catalogue.servers.some((server) => server.hasVariants || !server.isListed)) gateway.announceTo(session);
+  if (gateway.catalogue.variesByDirectory) gateway.announceTo(session);
   if (session.kind === "connection") {
     await noteMove(gateway.store, place.reportIsGood ? place.report : null, destination.workingDir).catch(
       (error: unknown) =>
