@@ -39,6 +39,8 @@ export class Instance {
   readonly watchers = new Watchers();
   link: Link | undefined;
   listing: Listing | undefined;
+  /** What it last gave, to stand in while it is slow to give them again. */
+  lastResources: Resources | undefined;
   /** Calls and listings under way or waiting. */
   work = 0;
   usedAt = Date.now();
@@ -105,9 +107,12 @@ export class Instance {
   resources(fresh: boolean): Promise<Resources> {
     if (fresh || !this.resourceLists) {
       const lists = this.whileBusy(() => this.withLink(this.lifetime, readResources));
-      lists.catch(() => {
-        if (this.resourceLists === lists) this.resourceLists = undefined;
-      });
+      lists.then(
+        (given) => (this.lastResources = given),
+        () => {
+          if (this.resourceLists === lists) this.resourceLists = undefined;
+        },
+      );
       this.resourceLists = lists;
     }
     return this.resourceLists;

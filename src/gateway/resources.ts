@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Downstream } from "../downstream/downstream.js";
 import type { Entry, Resources } from "../downstream/listing.js";
 import type { Watcher } from "../downstream/watchers.js";
@@ -146,12 +147,14 @@ async function publishedBy(
     instance.addUser(seat.sessionKey);
     const coming = instance.resources(fresh);
     const lists = await within(Math.max(500, began + LIST_PATIENCE_MS - Date.now()), coming);
-    if (!lists)
-      void coming.then(
-        () => gateway.listeners.listChanged("resources", new Set([seat.sessionKey])),
-        () => {},
-      );
-    return lists ? [{ server, ...lists }] : [];
+    if (lists) return [{ server, ...lists }];
+    const earlier = instance.lastResources;
+    void coming.then(
+      (late) =>
+        isDeepStrictEqual(late, earlier) || gateway.listeners.listChanged("resources", new Set([seat.sessionKey])),
+      () => {},
+    );
+    return earlier ? [{ server, ...earlier }] : [];
   };
   return (await Promise.all(servers.map((server) => listsOf(server).catch(() => [])))).flat();
 }
