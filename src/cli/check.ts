@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import PQueue from "p-queue";
 import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
+import { readsDirectory } from "../downstream/listing.js";
 import { definitionOf } from "../downstream/pins.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { prefixed } from "../gateway/names.js";
@@ -9,7 +10,6 @@ import { ownToolsOf } from "../gateway/tools/index.js";
 import { matchesGlob } from "../policy/glob.js";
 import type { PolicySettings } from "../policy/policy.js";
 import { foldKey, isRecord, membersAt, membersOf } from "../protocol/members.js";
-import { WORKING_DIR_KEY } from "../protocol/params.js";
 import { sandboxStatus } from "../sandbox/index.js";
 import { printable } from "../telemetry/printable.js";
 import { type Finding, survey, withQuietGateway } from "./survey.js";
@@ -103,7 +103,6 @@ function rowOf({ server: { config }, listing, problem, startMs }: Finding): (str
 
 function notesOnServer({ server: { config, pins, pool }, listing, problem, onlyIn }: Finding): string[] {
   const { name, scope, launch } = config;
-  const { experimental } = listing?.hello.capabilities ?? {};
   const pinned = pins?.current();
   const changed =
     pinned && listing?.tools.filter((tool) => pinned === "damaged" || pinned.get(tool.name) !== definitionOf(tool));
@@ -115,7 +114,7 @@ function notesOnServer({ server: { config, pins, pool }, listing, problem, onlyI
         (argument) => !parameters.includes(foldKey(argument)),
       )
     : [];
-  const readsMeta = isRecord(experimental) && WORKING_DIR_KEY in experimental && launch.kind !== "builtin";
+  const readsMeta = readsDirectory(listing) && launch.kind !== "builtin";
   return [
     !listing &&
       problem === undefined &&

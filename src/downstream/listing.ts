@@ -1,8 +1,9 @@
 import { digestOf } from "../digest.js";
 import { Failure } from "../errors.js";
 import { scan } from "../protocol/json.js";
-import { member, memberNamed, membersAt, stringAt } from "../protocol/members.js";
+import { isRecord, member, memberNamed, membersAt, stringAt } from "../protocol/members.js";
 import { errorCodeOf, METHOD_NOT_FOUND, rpcErrorOf } from "../protocol/message.js";
+import { WORKING_DIR_KEY } from "../protocol/params.js";
 import type { Log } from "../telemetry/log.js";
 import type { Hello, Link } from "./link.js";
 
@@ -50,6 +51,12 @@ export async function readListing(link: Link, server: string, log: Log): Promise
 
 export function listingOf(hello: Hello, tools: readonly Entry[], prompts: readonly Entry[]): Listing {
   return { hello, tools, prompts, digests: { tools: digestOf(tools), prompts: digestOf(prompts) } };
+}
+
+/** Whether the server declares that it takes its directory from each call's `_meta`. */
+export function readsDirectory(listing: Listing | undefined): boolean {
+  const experimental = listing?.hello.capabilities.experimental;
+  return isRecord(experimental) && WORKING_DIR_KEY in experimental;
 }
 
 export function sameListing(one: Listing | undefined, other: Listing): one is Listing {

@@ -68,13 +68,17 @@ export class Catalogue {
     return view;
   }
 
-  /** The view once every server has been listed or has had `patienceMs`, counted from when its listing began. */
+  /**
+   * The view once every server has been listed or has had `patienceMs`, counted from when its listing began.
+   * For a tentative seat, `settle` says where to start a server that can be listed only in a project.
+   */
   async fullViewFor(seat: Seat, patienceMs = LIST_PATIENCE_MS, settle?: () => Promise<Seat>): Promise<View> {
     await this.loading;
     let settling: Promise<Seat> | undefined;
-    const settled = (): Promise<Seat> => (settling ??= settle?.() ?? Promise.resolve(seat));
+    const seatFor = async ({ config }: Downstream): Promise<Seat | undefined> =>
+      seat.place.tentative && (settle || needsDirectory(config)) ? (settling ??= settle?.()) : seat;
     const unlisted = this.servers.filter((server) => server.isVisibleWith(seat.vars) && !server.listingFor(seat));
-    await Promise.all(unlisted.map((server) => this.list(server, patienceMs, settled)));
+    await Promise.all(unlisted.map((server) => this.list(server, patienceMs, seatFor)));
     this.refreshSoon();
     return this.viewFor((await settling) ?? seat);
   }
@@ -92,7 +96,11 @@ export class Catalogue {
     await Promise.all([...this.servers, ...this.leaving].map((server) => server.close()));
   }
 
-  private async list(server: Downstream, patienceMs: number, settled: () => Promise<Seat>): Promise<void> {
+  private async list(
+    server: Downstream,
+    patienceMs: number,
+    seatFor: (server: Downstream) => Promise<Seat | undefined>,
+  ): Promise<void> {
     if (server.config.unavailable !== undefined) return;
     const filling = server.fill();
     const patience = server.config.launch.kind === "builtin" ? LIST_PATIENCE_MS : patienceMs;
@@ -100,9 +108,8 @@ export class Catalogue {
     if (filling) await within(deadline - Date.now(), filling.done);
     if (server.isListed || server.filling || server.config.scope === "shared") return;
     // It could not be listed without a session, so this session's own instance is asked.
-    const seat = await settled();
-    if (!server.canRunAt(seat) || (seat.place.tentative && needsDirectory(server.config))) return;
-    await within(deadline - Date.now(), server.listOwn(seat)).catch(() => {});
+    const seat = await seatFor(server);
+    if (seat && server.canRunAt(seat)) await within(deadline - Date.now(), server.listOwn(seat)).catch(() => {});
   }
 
   /** One server at a time, since nobody is waiting. */

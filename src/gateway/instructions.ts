@@ -20,7 +20,10 @@ export async function instructionsFor(gateway: Gateway, call: Call): Promise<str
     if (error instanceof StatusFailure || !(error instanceof Failure)) throw error;
     return gateway.standsIn ? undefined : error.message;
   }
-  const view = await gateway.catalogue.fullViewFor(seat, gateway.standsIn ? undefined : GREETING_PATIENCE_MS);
+  // Roots cannot be asked for yet, and a wrapped server's instructions have no later chance.
+  const view = await (gateway.standsIn
+    ? gateway.catalogue.fullViewFor(seat, undefined, async () => seat)
+    : gateway.catalogue.fullViewFor(seat, GREETING_PATIENCE_MS));
   const said = view.servers.flatMap((server, index) => {
     const text = view.listings[index]?.hello.instructions;
     return text && view.allowsServer(seat.policy, server)

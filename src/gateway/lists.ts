@@ -14,7 +14,7 @@ export async function listNamed(gateway: Gateway, call: Call, kind: NamedKind): 
   if (cursor !== "null" && cursor !== '""')
     throw new RpcError(INVALID_PARAMS, "This cursor is not one that the gateway gave.");
   const { modern } = call.agent;
-  const settle = modern ? undefined : (): Promise<Seat> => settleSeat(gateway, call);
+  const settle = (): Promise<Seat> => settleSeat(gateway, call);
   const view = await gateway.catalogue.fullViewFor(await seatCall(gateway, call, false), undefined, settle);
   const { policy } = call.seat as Seat;
   if (kind === "prompts") return render(kind, promptsUnder(view, call.seat as Seat), modern);

@@ -6,7 +6,7 @@ import type { Call } from "./call.js";
 import { deliver } from "./delivery.js";
 import type { Gateway } from "./gateway.js";
 import { locateResource } from "./resources.js";
-import { routeName, UnknownName } from "./routing.js";
+import { isPremature, routeName, UnknownName } from "./routing.js";
 import type { Seat } from "./seat.js";
 import { seatCall } from "./seating.js";
 
@@ -25,10 +25,11 @@ export async function complete(gateway: Gateway, call: Call): Promise<Outcome> {
   const { server, named } = resource
     ? { server: resource.server, named: member("uri", resource.uri) }
     : await locatePrompt(gateway, call, reference);
-  const { hello } = server.listingFor(call.seat as Seat) ?? {};
+  const seat = call.seat as Seat;
+  const { hello } = server.listingFor(seat) ?? {};
   // The first version of MCP had completion, and no capability for it.
-  if (hello && !hello.capabilities.completions && hello.version !== "2024-11-05")
-    return resultOf({ completion: { values: [] } });
+  const lacksIt = hello && !hello.capabilities.completions && hello.version !== "2024-11-05";
+  if (lacksIt || isPremature(seat, server)) return resultOf({ completion: { values: [] } });
   return deliver(
     gateway,
     call,

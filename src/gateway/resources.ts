@@ -12,7 +12,7 @@ import { LIST_PATIENCE_MS } from "./catalogue.js";
 import { checkSeat, deliver } from "./delivery.js";
 import type { Gateway } from "./gateway.js";
 import { giverOf } from "./links.js";
-import { wantsDirectory } from "./routing.js";
+import { isPremature, wantsDirectory } from "./routing.js";
 import type { Seat } from "./seat.js";
 import { seatCall, settleSeat } from "./seating.js";
 
@@ -71,6 +71,7 @@ export async function watchResource(
     throw new RpcError(INVALID_PARAMS, `A subscription's URI can have ${LONGEST_WATCHED_URI} characters.`);
   const seat = call.seat as Seat;
   const { server, uri } = await locateResource(gateway, call, given);
+  if (isPremature(seat, server)) throw seat.notSet();
   checkResource(seat, { server, uri });
   const instance = server.pool.instanceFor(seat);
   instance.addUser(seat.sessionKey);
@@ -96,10 +97,7 @@ export async function locateResource(gateway: Gateway, call: Call, uri: string):
   if (named) return { server: named, uri: inner };
   if (servers.length === 1) return { server: servers[0] as Downstream, uri };
 
-  const seat =
-    call.method === "resources/read" && servers.some(wantsDirectory)
-      ? await settleSeat(gateway, call)
-      : (call.seat as Seat);
+  const seat = servers.some(wantsDirectory) ? await settleSeat(gateway, call) : (call.seat as Seat);
   const giver = servers.find(({ config }) => config.name === giverOf(seat.session, uri));
   if (giver) return { server: giver, uri };
   let owners = ownersOf(await publishedBy(gateway, seat, servers, false, began), uri);
@@ -141,8 +139,7 @@ async function publishedBy(
   began: number,
 ): Promise<Published[]> {
   const listsOf = async (server: Downstream): Promise<Published[]> => {
-    if (!server.canRunAt(seat) || (seat.place.tentative && server.config.scope !== "shared" && wantsDirectory(server)))
-      return [];
+    if (!server.canRunAt(seat) || isPremature(seat, server)) return [];
     const instance = server.pool.instanceFor(seat);
     instance.addUser(seat.sessionKey);
     const coming = instance.resources(fresh);

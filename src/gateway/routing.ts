@@ -1,5 +1,6 @@
 // The second phase: which server, and which of its tools or prompts, a name means.
 import type { Downstream } from "../downstream/downstream.js";
+import { readsDirectory } from "../downstream/listing.js";
 import { needsDirectory } from "../downstream/placement.js";
 import { Failure } from "../errors.js";
 import { allowsToolName, needsListedNames } from "../policy/tools.js";
@@ -35,6 +36,8 @@ export async function routeName(gateway: Gateway, call: Call, kind: NamedKind, n
   const candidates = known ? (known.server ? [known.server] : []) : candidatesFor(gateway, seat, kind, name);
   if ((known && !known.server) || candidates.some(wantsDirectory)) seat = await settleSeat(gateway, call);
   const failures = await call.cancellation.race(Promise.all(candidates.map((server) => relist(server, seat))));
+  // A server that had never been listed may just have said that it reads the directory.
+  if (candidates.some(wantsDirectory)) seat = await settleSeat(gateway, call);
   const view = catalogue.viewFor(seat);
   const route = allowedRoute(view, seat, kind, name);
   const failure = failures[route?.server ? candidates.indexOf(route.server) : 0];
@@ -55,8 +58,14 @@ export function wantsDirectory(server: Downstream | undefined): boolean {
   return (
     needsDirectory(config) ||
     config.launch.kind === "builtin" ||
-    config.pathArguments.length + config.commandArguments.length > 0
+    config.pathArguments.length + config.commandArguments.length > 0 ||
+    readsDirectory(server.common)
   );
+}
+
+/** Whether the server would have to be reached in a directory that the client's roots may yet overrule. */
+export function isPremature({ place }: Seat, server: Downstream): boolean {
+  return place.tentative && server.config.scope !== "shared" && wantsDirectory(server);
 }
 
 function allowedRoute(view: View, { policy }: Seat, kind: NamedKind, name: string): Route | undefined {

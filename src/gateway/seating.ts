@@ -1,6 +1,7 @@
 // The first phase: which session a request belongs to, and where it works.
 import path from "node:path";
 import { Failure, messageOf, StatusFailure } from "../errors.js";
+import { NAMED_BY } from "../protocol/headers.js";
 import { isRecord } from "../protocol/members.js";
 import { spelledPath, swapped } from "../session/directory.js";
 import { locate, type Place } from "../session/locate.js";
@@ -30,9 +31,10 @@ export function previewSeat(gateway: Gateway, call: Call): Promise<Seat> {
   return takeSeat(gateway, call, undefined);
 }
 
-/** For a call that cannot run without a directory: asks the client's roots if they would decide. */
+/** For a call that cannot run without a directory: asks the client's roots if they would decide, and it can be asked. */
 export async function settleSeat(gateway: Gateway, call: Call): Promise<Seat> {
-  if (call.seat && !call.seat.place.tentative) return call.seat;
+  const canAsk = !call.agent.modern || NAMED_BY.has(call.method);
+  if (call.seat && !(call.seat.place.tentative && canAsk)) return call.seat;
   return takeSeat(gateway, call, await askForRoot(call));
 }
 
