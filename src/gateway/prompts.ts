@@ -2,6 +2,7 @@ import type { Downstream } from "../downstream/downstream.js";
 import type { Member } from "../protocol/json.js";
 import { member, membersAt, objectText, rawMember, replacing, stringAt } from "../protocol/members.js";
 import { INVALID_PARAMS, type Outcome, RpcError, resultOf } from "../protocol/message.js";
+import { refuseRepeats } from "../protocol/params.js";
 import type { Call } from "./call.js";
 import { deliver } from "./delivery.js";
 import type { Gateway } from "./gateway.js";
@@ -20,6 +21,7 @@ export async function getPrompt(gateway: Gateway, call: Call): Promise<Outcome> 
 export async function complete(gateway: Gateway, call: Call): Promise<Outcome> {
   await seatCall(gateway, call);
   const reference = membersAt(call.params.members, "ref");
+  refuseRepeats(reference);
   const template = stringAt(reference, "type") === "ref/resource" ? stringAt(reference, "uri") : undefined;
   const resource = template === undefined ? undefined : await locateResource(gateway, call, template);
   const { server, named } = resource

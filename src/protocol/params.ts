@@ -31,16 +31,22 @@ export const LONGEST_SESSION_ID = 512;
 
 type Draft = { -readonly [Key in keyof Params]: Params[Key] };
 
-export function readParams(given: readonly Member[]): Params {
-  const members: Member[] = [];
+/** Throws if a key that the gateway reads comes twice, or in another letter case. */
+export function refuseRepeats(members: readonly Member[]): void {
   const seen: string[] = [];
+  for (const { key } of members) {
+    const spelling = READ_KEYS.includes(key) ? key : SPELLINGS.get(foldKey(key));
+    if (spelling === undefined) continue;
+    if (spelling !== key || seen.includes(spelling)) throw repeatedKey(spelling);
+    seen.push(spelling);
+  }
+}
+
+export function readParams(given: readonly Member[]): Params {
+  refuseRepeats(given);
+  const members: Member[] = [];
   let meta = NO_MEMBERS;
   for (const each of given) {
-    const spelling = READ_KEYS.includes(each.key) ? each.key : SPELLINGS.get(foldKey(each.key));
-    if (spelling !== undefined) {
-      if (spelling !== each.key || seen.includes(spelling)) throw repeatedKey(spelling);
-      seen.push(spelling);
-    }
     if (each.key !== "_meta") members.push(each);
     else if (each.members) meta = each.members;
     else if (each.text !== "null") throw new RpcError(INVALID_PARAMS, "_meta must be an object.");
