@@ -18,14 +18,18 @@ export function prefixed(prefix: string, name: string): string {
 
 /**
  * The name under which each claim is exposed. Where two would be the same to a client that turns `-` into `_`, the longer
- * prefix keeps its name, then the spelling with fewer dashes, then the earlier claim. The others get a hash.
+ * prefix keeps its name, then the spelling with fewer dashes, then the one that sorts first, then the earlier claim.
+ * The others get a hash.
  */
 export function exposedNames(claims: readonly Claim[], reserved: readonly string[]): string[] {
   const taken = new Set(reserved.map(asClientsSeeIt));
   const take = (name: string): boolean => taken.size < taken.add(asClientsSeeIt(name)).size;
   const ranked = claims
     .map((claim, index) => ({ ...claim, index, natural: prefixed(claim.prefix, claim.name) }))
-    .sort((a, b) => b.prefix.length - a.prefix.length || dashesIn(a.natural) - dashesIn(b.natural));
+    .sort(
+      (a, b) =>
+        b.prefix.length - a.prefix.length || dashesIn(a.natural) - dashesIn(b.natural) || compare(a.natural, b.natural),
+    );
   const names: string[] = [];
   for (const { index, natural } of ranked) if (LEGAL.test(natural) && take(natural)) names[index] = natural;
   for (const { index, natural, server, name } of ranked) {
@@ -53,6 +57,11 @@ function stemOf(name: string): string {
 
 function asClientsSeeIt(name: string): string {
   return name.replaceAll("-", "_");
+}
+
+/** By code unit, which is the same in every locale. */
+function compare(one: string, other: string): number {
+  return one < other ? -1 : Number(one > other);
 }
 
 function dashesIn(name: string): number {
