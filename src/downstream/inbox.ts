@@ -1,6 +1,7 @@
 import { Cancellation, Withdrawn } from "../cancellation.js";
 import { messageOf } from "../errors.js";
-import { memberNamed, membersAt } from "../protocol/members.js";
+import type { Member } from "../protocol/json.js";
+import { memberNamed, membersAt, objectText, rawMember, replacing, without } from "../protocol/members.js";
 import {
   errorOf,
   INTERNAL_ERROR,
@@ -31,7 +32,7 @@ export type Roots = Outcome | "relayed" | undefined;
 export class Inbox {
   /** Callbacks by the id of the `subscriptions/listen` that they wait for. */
   readonly acknowledgements = new Map<number, () => void>();
-  private readonly questions = new Map<string, Cancellation>();
+  private readonly questions = new Map<string, { session: string; withdrawal: Cancellation }>();
   private readonly windingDown = new Map<number, { session: string; until: number }>();
 
   constructor(
@@ -53,6 +54,12 @@ export class Inbox {
     this.windingDown.set(id, { session, until: Date.now() + WINDING_DOWN_MS });
     if (this.windingDown.size > MOST_WINDING_DOWN)
       this.windingDown.delete(this.windingDown.keys().next().value as number);
+    if (this.questions.size === 0) return;
+    // While the session has another call here, its questions may be that one's.
+    if ([...this.peer.pending.values()].filter(({ caller }) => caller?.session === session).length > 1) return;
+    for (const question of this.questions.values())
+      if (question.session === session)
+        question.withdrawal.cancel(new RpcError(INVALID_REQUEST, "The call was cancelled."));
   }
 
   answeredLate(id: number): void {
@@ -60,7 +67,7 @@ export class Inbox {
   }
 
   close(): void {
-    for (const question of this.questions.values()) question.cancel(new Withdrawn("The server stopped."));
+    for (const { withdrawal } of this.questions.values()) withdrawal.cancel(new Withdrawn("The server stopped."));
   }
 
   private notified({ method, params }: Notification, parent: number | undefined): void {
@@ -73,19 +80,24 @@ export class Inbox {
         return pending?.caller?.agent.notify(method, params);
       }
       case "notifications/resources/updated":
-        return this.events.resourceUpdated(params);
+        return this.events.resourceUpdated(untagged(params));
       case "notifications/subscriptions/acknowledged":
         return this.acknowledgements.get(ourIdOf(memberNamed(membersAt(params, "_meta"), SUBSCRIPTION_KEY)?.text))?.();
       case "notifications/cancelled":
-        return this.questions
-          .get(memberNamed(params, "requestId")?.text ?? "")
-          ?.cancel(new Withdrawn("The server withdrew it."));
+        return this.withdrawn(memberNamed(params, "requestId")?.text ?? "");
       default: {
         const cause = this.causeOf(parent);
         if (cause === undefined) this.events.stray(method, params);
         else if (cause !== "ambiguous") cause.caller?.agent.notify(method, params);
       }
     }
+  }
+
+  /** A legacy server takes back a question this way, and a modern one ends a subscription. */
+  private withdrawn(id: string): void {
+    const reason = new Withdrawn("The server withdrew it.");
+    this.questions.get(id)?.withdrawal.cancel(reason);
+    if (this.acknowledgements.has(ourIdOf(id))) this.peer.failed(ourIdOf(id), reason);
   }
 
   /** Gives nothing for a question that the server has withdrawn. */
@@ -107,12 +119,12 @@ export class Inbox {
       throw new RpcError(INVALID_REQUEST, "Too many questions are open.");
 
     const withdrawal = new Cancellation();
-    this.questions.set(id, withdrawal);
+    this.questions.set(id, { session: cause.caller.session, withdrawal });
     cause.asking++;
     try {
       return (await cause.caller.agent.ask([question], withdrawal))[0];
     } catch (error) {
-      if (withdrawal.reason) return undefined;
+      if (withdrawal.reason instanceof Withdrawn) return undefined;
       throw error;
     } finally {
       this.questions.delete(id);
@@ -136,4 +148,10 @@ export class Inbox {
     }
     return cause;
   }
+}
+
+/** The id of the gateway's own subscription means nothing to an agent. */
+function untagged(params: readonly Member[]): readonly Member[] {
+  const meta = without(membersAt(params, "_meta"), SUBSCRIPTION_KEY);
+  return meta.length === 0 ? without(params, "_meta") : replacing(params, rawMember("_meta", objectText(meta)));
 }

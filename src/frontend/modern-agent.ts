@@ -149,14 +149,15 @@ export class ModernAgent implements Agent {
   takeOver(round: Round): void {
     this.unpark?.();
     this.attached = { round, stopWatching: round.reply.watch(this.cancellation) };
-    if (this.ending) return this.finish(this.ending.outcome, this.ending.status);
     for (const { key, text } of membersAt(round.params.members, "inputResponses")) {
       const open = this.questions?.get(key);
       if (!open?.shown || !text.startsWith("{")) continue;
       this.questions?.delete(key);
       open.answer({ kind: "result", text, members: membersOf(text) });
     }
-    this.putQuestions();
+    // A legacy server names no parent, so a question may belong to a sister call and outlive this one.
+    if (this.ending && !this.questions?.size) this.finish(this.ending.outcome, this.ending.status);
+    else this.putQuestions();
   }
 
   private putQuestions(): void {
