@@ -111,6 +111,8 @@ export class Downstream {
 
   /** As `fill`, for lists that are already known. A shared instance that nobody is using is not left running. */
   async refresh(): Promise<void> {
+    // A scratch instance would stop one that may hold a session's state.
+    if (this.pool.isFull && !isShared(this.config)) return;
     await this.fill()?.done;
     const shared = isShared(this.config) ? this.pool.instances.get("") : undefined;
     if (shared?.users.size === 0 && shared.work === 0 && this.config.launch.kind === "stdio")

@@ -165,6 +165,7 @@ export class Instance {
     await keeper.admit(this, this.lifetime);
     let link: Link | undefined;
     try {
+      this.lifetime.check();
       link = await keeper.launcher.start(
         this.placement,
         this.eventsOf(() => link),

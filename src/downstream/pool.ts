@@ -40,6 +40,10 @@ export class Pool implements Keeper {
     this.variables = variablesOf(server);
   }
 
+  get isFull(): boolean {
+    return this.admitted.size >= this.server.maxInstances;
+  }
+
   find(placement: Placement): Instance | undefined {
     return this.instances.get(instanceKey(this.server, this.variables, placement));
   }
@@ -54,8 +58,9 @@ export class Pool implements Keeper {
     const { name, maxInstances, startTimeoutSeconds } = this.server;
     const deadline = Date.now() + delayOf(startTimeoutSeconds);
     this.admitted.delete(instance);
-    while (this.admitted.size >= maxInstances) {
-      const longestIdle = [...this.admitted].filter(({ work }) => work === 0).sort((a, b) => a.usedAt - b.usedAt)[0];
+    while (this.isFull) {
+      const idle = [...this.admitted].filter(({ work }) => work === 0).sort((a, b) => a.usedAt - b.usedAt);
+      const longestIdle = idle.find(({ watchers }) => watchers.isEmpty) ?? idle[0];
       if (longestIdle) {
         const stopped = this.retire(longestIdle);
         this.admitted.add(instance);
