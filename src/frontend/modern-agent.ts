@@ -1,7 +1,7 @@
 import { randomUUID } from "node:crypto";
 import { Cancellation, Withdrawn } from "../cancellation.js";
 import { Failure } from "../errors.js";
-import type { Agent } from "../gateway/call.js";
+import type { Agent, Call } from "../gateway/call.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { NAMED_BY } from "../protocol/headers.js";
 import type { Member } from "../protocol/json.js";
@@ -59,7 +59,7 @@ export class ModernAgent implements Agent {
   retries = true;
   private attached: { readonly round: Round; readonly stopWatching: () => void } | undefined;
   private questions: Map<string, OpenQuestion> | undefined;
-  private ending: { outcome: Outcome; status: number | undefined } | undefined;
+  private ending: { outcome: Outcome; call: Call } | undefined;
   private unpark: (() => void) | undefined;
 
   constructor(
@@ -133,15 +133,19 @@ export class ModernAgent implements Agent {
   }
 
   /** If the agent is away answering, the outcome waits for its return. */
-  finish(outcome: Outcome, status: number | undefined): void {
-    this.ending = { outcome, status };
+  finish(outcome: Outcome, call: Call): void {
+    const { status, seat } = call;
+    this.ending = { outcome, call };
     if (this.cancellation.reason instanceof Withdrawn) {
       this.unpark?.();
       return this.detach()?.reply.finish(undefined);
     }
     if (!needsInput(outcome))
       return this.respond(outcome, status ?? (errorCodeOf(outcome) === MISSING_CAPABILITY ? 400 : undefined));
-    const state = this.sealed({ state: memberNamed(outcome.members, "requestState")?.text });
+    const state = this.sealed({
+      state: memberNamed(outcome.members, "requestState")?.text,
+      workingDir: seat?.workingDir,
+    });
     this.respond(outcomeFrom("result", replacing(outcome.members, state)), status);
   }
 
@@ -156,7 +160,7 @@ export class ModernAgent implements Agent {
       open.answer({ kind: "result", text, members: membersOf(text) });
     }
     // A legacy server names no parent, so a question may belong to a sister call and outlive this one.
-    if (this.ending && !this.questions?.size) this.finish(this.ending.outcome, this.ending.status);
+    if (this.ending && !this.questions?.size) this.finish(this.ending.outcome, this.ending.call);
     else this.putQuestions();
   }
 

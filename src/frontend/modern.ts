@@ -76,18 +76,25 @@ export function serveModern(
 
 function begin(gateway: Gateway, round: Round, handler: Handler): void {
   let { params } = round;
+  let continues: Call["continues"];
   if (memberNamed(params.members, "requestState")) {
-    const { ticket, state } = unseal(gateway.sealingKey, bindingOf(round), stringAt(params.members, "requestState"));
+    const { ticket, state, workingDir } = unseal(
+      gateway.sealingKey,
+      bindingOf(round),
+      stringAt(params.members, "requestState"),
+    );
     if (ticket !== undefined) return ModernAgent.resume(gateway, ticket, round);
     const members =
       state === undefined
         ? without(params.members, "requestState")
         : replacing(params.members, rawMember("requestState", state));
     params = { ...params, members };
+    continues = { workingDir };
   }
   const agent = new ModernAgent(gateway, round);
   const call = new Call(round.method, params, agent, agent.cancellation, round.id, MODERN_VERSION);
-  void serve(gateway, call, handler).then((outcome) => agent.finish(outcome, call.status));
+  call.continues = continues;
+  void serve(gateway, call, handler).then((outcome) => agent.finish(outcome, call));
 }
 
 const discover: Handler = async (gateway, call) =>

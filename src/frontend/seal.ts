@@ -4,6 +4,8 @@ import { INVALID_PARAMS, RpcError } from "../protocol/message.js";
 /** A server's own `requestState` as source text, or the ticket of a call that waits here. */
 export interface Sealed {
   readonly state?: string | undefined;
+  /** Where the server was when it asked. */
+  readonly workingDir?: string | undefined;
   readonly ticket?: string | undefined;
 }
 

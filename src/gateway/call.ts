@@ -34,6 +34,8 @@ export class Call {
   commands: string[] | undefined = undefined;
   paths: string[] | undefined = undefined;
   approved = false;
+  /** Set when it brings the answers to a server's earlier `input_required`. */
+  continues: { readonly workingDir: string | undefined } | undefined = undefined;
   /** Members that replace or join those of `_meta`, such as a new `traceparent`. */
   extraMeta: readonly Member[] | undefined = undefined;
   /** While tracing: the span of this request, and of its sending to a server. */

@@ -5,7 +5,14 @@ import { mappedPath, needsDirectory, rootsOf } from "../downstream/placement.js"
 import { Failure } from "../errors.js";
 import type { Member } from "../protocol/json.js";
 import { member, memberNamed, objectText, rawMember, replacing, without } from "../protocol/members.js";
-import { MISSING_CAPABILITY, type Outcome, RpcError, resultOf, rpcErrorOf } from "../protocol/message.js";
+import {
+  INVALID_PARAMS,
+  MISSING_CAPABILITY,
+  type Outcome,
+  RpcError,
+  resultOf,
+  rpcErrorOf,
+} from "../protocol/message.js";
 import { SESSION_ID_KEY, WORKING_DIR_KEY } from "../protocol/params.js";
 import {
   LIST_ROOTS,
@@ -43,6 +50,11 @@ export async function deliver(
   const { method, agent, cancellation } = call;
   const seat = call.seat as Seat;
   checkSeat(seat, server);
+  if (call.continues && call.continues.workingDir !== seat.workingDir)
+    throw new RpcError(
+      INVALID_PARAMS,
+      "The session has moved since this requestState was given. Send the call afresh, without it.",
+    );
   if (call.span) traceSending(call, call.span, server, given);
   const meta = metaOf(call, seat, server);
   const caller = { session: seat.sessionKey, agent };
