@@ -22,7 +22,7 @@ import { type Capabilities, needsInput, type Question } from "../protocol/questi
 import { forModernAgent } from "../protocol/translate.js";
 import type { Line, Origin } from "../session/origin.js";
 import { delayOf } from "../time.js";
-import { questionParams, relayedNotification } from "./relaying.js";
+import { GOOSE_CALL_KEY, questionParams, relayedNotification } from "./relaying.js";
 import type { Reply } from "./reply.js";
 import { badState, type Sealed, seal } from "./seal.js";
 
@@ -56,7 +56,6 @@ interface OpenQuestion {
 export class ModernAgent implements Agent {
   readonly modern = true;
   readonly cancellation = new Cancellation();
-  retries = true;
   private attached: { readonly round: Round; readonly stopWatching: () => void } | undefined;
   private questions: Map<string, OpenQuestion> | undefined;
   private ending: { outcome: Outcome; call: Call } | undefined;
@@ -96,6 +95,11 @@ export class ModernAgent implements Agent {
     return this.first.logLevel;
   }
 
+  /** Not once the call has waited here, nor for Goose, whose questions must say which call they belong to. */
+  get retries(): boolean {
+    return this.questions === undefined && !memberNamed(this.first.params.meta, GOOSE_CALL_KEY);
+  }
+
   get wantsProgress(): boolean {
     return this.first.params.progressToken !== undefined;
   }
@@ -116,7 +120,6 @@ export class ModernAgent implements Agent {
   async ask(questions: readonly Question[], until: Cancellation): Promise<Outcome[]> {
     if (!NAMED_BY.has(this.first.method) || this.ending)
       throw new Failure("server_unavailable", "The agent cannot be asked for input now.");
-    this.retries = false;
     const open = (this.questions ??= new Map<string, OpenQuestion>());
     const answers = questions.map(
       (question) =>

@@ -6,7 +6,7 @@ import { type Params, SESSION_ID_KEY } from "../protocol/params.js";
 import { ELICIT, type Question } from "../protocol/questions.js";
 import { LOG_LEVELS } from "../protocol/versions.js";
 
-const GOOSE_CALL_KEY = "agent-tool-call-request-id";
+export const GOOSE_CALL_KEY = "agent-tool-call-request-id";
 
 /** Gives nothing for progress that the agent did not ask for, or a log below its level. */
 export function relayedNotification(
