@@ -1,7 +1,17 @@
 import { digestOf } from "../digest.js";
 import { Failure } from "../errors.js";
 import { scan } from "../protocol/json.js";
-import { isRecord, member, memberNamed, membersAt, stringAt } from "../protocol/members.js";
+import {
+  isRecord,
+  member,
+  memberNamed,
+  membersAt,
+  membersOf,
+  objectText,
+  rawMember,
+  replacing,
+  stringAt,
+} from "../protocol/members.js";
 import { errorCodeOf, METHOD_NOT_FOUND, rpcErrorOf } from "../protocol/message.js";
 import { WORKING_DIR_KEY } from "../protocol/params.js";
 import type { Log } from "../telemetry/log.js";
@@ -46,7 +56,17 @@ export async function readListing(link: Link, server: string, log: Log): Promise
       log.warn("A tool's definition is invalid, so it is left out", { server, tool: name, fault });
     return fault === undefined;
   });
-  return listingOf(hello, tools, prompts);
+  return listingOf(hello, tools.map(withInputType), prompts);
+}
+
+/** The SDK's clients refuse a whole list for one input schema with no type, which would take every other server's tools too. */
+function withInputType(tool: Entry): Entry {
+  if (tool.text.includes('"inputSchema":{"type":')) return tool;
+  const members = membersOf(tool.text);
+  const schema = membersAt(members, "inputSchema");
+  if (memberNamed(schema, "type")) return tool;
+  const typed = rawMember("inputSchema", objectText([member("type", "object"), ...schema]));
+  return { ...tool, text: objectText(replacing(members, typed)) };
 }
 
 export function listingOf(hello: Hello, tools: readonly Entry[], prompts: readonly Entry[]): Listing {

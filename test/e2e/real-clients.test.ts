@@ -1,6 +1,6 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { developer, world } from "../support/gateway.js";
+import { developer, mirror, world } from "../support/gateway.js";
 import { published, sdkClient, textOf } from "../support/sdk-clients.js";
 
 const execute = async (client, command: string) =>
@@ -71,4 +71,16 @@ test("two clients in two worktrees run git status at the same time, and each see
   await expect.poll(() => w.has(`${w.a}/here`) && w.has(`${w.b}/here`)).toBe(true);
   for (const tree of [w.a, w.b]) w.write(`${tree}/go`, "");
   expect((await statuses).map((text) => /On branch (\w+)/.exec(text)?.[1])).toEqual(["trunk", "feature"]);
+});
+
+test("one server's careless definitions do not cost a client the whole list", async () => {
+  const tools = [
+    { name: "absent", inputSchema: null },
+    { name: "untyped", inputSchema: { properties: {} } },
+  ];
+  const client = await sdkClient("1.x", (await world().serve({ mcpServers: { m: mirror({ tools }) } })).url);
+  expect((await client.listTools()).tools.slice(-2)).toEqual([
+    { name: "m__absent", inputSchema: { type: "object" } },
+    { name: "m__untyped", inputSchema: { type: "object", properties: {} } },
+  ]);
 });
