@@ -53,22 +53,27 @@ export function serveStream(
     if (outbox.isFarBehind) reader.hold(true);
     return true;
   };
+  const respond = (text: string | undefined): void => {
+    for (const each of [sideband?.beforeResponse(connection.line), text]) if (each !== undefined) send(each);
+  };
   const outlet: Outlet = {
     send,
     finish(text) {
       unanswered--;
-      for (const each of [sideband?.beforeResponse(connection.line), text]) if (each !== undefined) send(each);
+      respond(text);
     },
   };
   const limit = (): number => gateway.config.limits.messageBytes;
   const lines = new LineSplitter(limit, (line) => {
     const aside = typeof line === "string" ? sideband?.answer(line) : undefined;
     if (aside !== undefined) return void send(aside);
+    const message =
+      typeof line === "string" ? readMessage(line, gateway.config.limits.nesting) : tooLarge(line, limit());
+    // A subscription has no end of its own to wait for.
+    if (message.kind === "request" && message.method === "subscriptions/listen")
+      return connection.receive(message, { send, finish: respond });
     unanswered++;
-    connection.receive(
-      typeof line === "string" ? readMessage(line, gateway.config.limits.nesting) : tooLarge(line, limit()),
-      outlet,
-    );
+    connection.receive(message, outlet);
   });
   const part = async (): Promise<void> => {
     lines.end();

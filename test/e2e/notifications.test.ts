@@ -120,3 +120,16 @@ test("a storm of list_changed costs a few listings, and one notification for one
   expect(agent.heardOf("notifications/resources/list_changed").length).toBeLessThan(50);
   expect(w.received("tools/list").length).toBeLessThan(50);
 });
+
+test("when an agent's input ends, the gateway waits for its calls but not for its subscriptions", async () => {
+  const w = world();
+  const [caller, listener] = await Promise.all(
+    [{ m: mirror({ journal: w.journal }) }, {}].map((mcpServers) => w.stdio({ mcpServers }, { modern: true })),
+  );
+  await tuneIn(listener);
+  void caller.call("m__hold");
+  await arrived(w, "tools/call");
+  for (const { child } of [caller, listener]) child.stdin.end();
+  expect(await listener.child.exited).toBe(0);
+  expect(w.received("notifications/cancelled")).toEqual([]);
+});
