@@ -7,7 +7,7 @@ import { VERSION } from "../version.js";
 import type { Listing } from "./listing.js";
 import type { Surroundings } from "./surroundings.js";
 
-export interface CachedListing extends Listing {
+interface CachedListing extends Listing {
   readonly version: 1;
   readonly usedAt: number;
 }

@@ -29,7 +29,7 @@ export interface Pending {
   settle(ending: Outcome | Error): void;
 }
 
-export interface Dispatch extends Omit<SentRequest, "id"> {
+interface Dispatch extends Omit<SentRequest, "id"> {
   /** Gives the whole of `params`, which may mention the id. */
   readonly paramsText: (id: number) => string;
   readonly caller?: Caller | undefined;
@@ -37,7 +37,7 @@ export interface Dispatch extends Omit<SentRequest, "id"> {
   readonly timeoutSeconds?: number | undefined;
 }
 
-export interface PeerEvents {
+interface PeerEvents {
   incoming(message: Request | Notification, parent: number | undefined): void;
   /** A call was given up, and the server may still be working on it. */
   abandoned(id: number, caller: Caller): void;

@@ -12,7 +12,7 @@ import type { Surroundings } from "./surroundings.js";
 /** Instances that are not running are kept for their backoff and subscriptions, up to this many. */
 const MOST_STOPPED = 1024;
 
-export interface PoolEvents {
+interface PoolEvents {
   listed(instance: Instance, listing: Listing): void;
   joined(instance: Instance, session: string): void;
   retired(instance: Instance): void;

@@ -29,7 +29,7 @@ const MOST_NOISE_LOGGED = 20;
 const OUR_INFO = JSON.stringify(IDENTITY);
 const NO_CAPABILITIES: Capabilities = {};
 
-export interface RpcLinkOptions {
+interface RpcLinkOptions {
   readonly server: ServerConfig;
   readonly log: Log;
   readonly messageBytes: () => number;

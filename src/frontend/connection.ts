@@ -23,7 +23,7 @@ import { relayedNotification } from "./relaying.js";
 import { gather, type Outlet, type Reply } from "./reply.js";
 
 /** A connection's own stream, for what belongs to no request. */
-export interface Stream {
+interface Stream {
   send(text: string, droppable?: boolean): boolean;
   end(): void;
 }

@@ -37,7 +37,7 @@ const LONGEST_REMEMBERED = 4096;
 /** An agent sends the same capabilities with every request. */
 const remembered = new Map<string, Capabilities>();
 
-export type Arrival = Pick<Round, "origin" | "line" | "reply" | "verify">;
+type Arrival = Pick<Round, "origin" | "line" | "reply" | "verify">;
 
 export function isModern({ method }: Request, params: Params): boolean {
   return params.version !== undefined || params.capabilities !== undefined || method === "server/discover";

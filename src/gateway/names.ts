@@ -6,7 +6,7 @@ const LONGEST_STEM = LONGEST - HASH_LENGTH - 1;
 const LEGAL = /^[\w-]{1,50}$/;
 const HASHED = /_[\da-f]{6}$/;
 
-export interface Claim {
+interface Claim {
   readonly server: string;
   readonly prefix: string;
   readonly name: string;

@@ -26,7 +26,7 @@ interface Published extends Resources {
   readonly server: Downstream;
 }
 
-export interface Located {
+interface Located {
   readonly server: Downstream;
   /** The server's own spelling. */
   readonly uri: string;

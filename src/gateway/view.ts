@@ -93,7 +93,7 @@ export function isOurs({ server }: Route): boolean {
   return !server || server.config.launch.kind === "builtin";
 }
 
-export function allowsTool(policy: Policy, { server, ruleName, name, entry }: Route): boolean {
+function allowsTool(policy: Policy, { server, ruleName, name, entry }: Route): boolean {
   if (!allowsToolName(policy, ruleName) || server?.config.onlyTools?.includes(name) === false) return false;
   if (!policy.readOnly || !server || entry?.readOnly) return true;
   return server.config.launch.kind === "builtin" && COMMAND_TOOLS.has(name);
