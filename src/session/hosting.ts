@@ -89,20 +89,18 @@ export class Hosting {
   /** Stored sessions and then this process's unnamed ones, in an order that does not change while they are paged through. */
   async list(limit: number, cursor = ""): Promise<{ found: Found[]; nextCursor: string | undefined }> {
     const { store, live } = this.registry;
-    const unnamed = new Map<string, Session>();
-    const keys = new Set(await store.keys(SESSIONS));
-    for (const session of live.values()) {
-      if (session.isStored) keys.add(session.address);
-      else unnamed.set(`u${session.id}`, session);
-    }
+    const stored = await store.keys(SESSIONS);
+    const unsaved = new Map<string, Session>();
+    for (const session of live.values())
+      if (!session.saved) unsaved.set(session.isStored ? session.address : `u${session.id}`, session);
+    const keys = stored.concat([...unsaved.keys()]).filter((key) => key > cursor);
     const found: Found[] = [];
     let last = cursor;
-    for (const [index, key] of [...keys, ...unnamed.keys()]
-      .filter((each) => each > cursor)
-      .sort()
-      .entries()) {
+    for (const [index, key] of (unsaved.size > 0 ? keys.sort() : keys).entries()) {
       if (index % BETWEEN_TURNS === BETWEEN_TURNS - 1) await nextTurn();
-      const session = unnamed.get(key);
+      // One that is being saved may be in both.
+      if (key === last) continue;
+      const session = unsaved.get(key);
       const next = session ? { record: session.state, session } : await this.at(key).catch(unlessNewer);
       if (!next) continue;
       if (found.length === limit) return { found, nextCursor: last };

@@ -1,15 +1,20 @@
 import fs from "node:fs";
+import { readdir } from "node:fs/promises";
 import path from "node:path";
-import { Failure, messageOf } from "../errors.js";
+import { errnoOf, Failure, messageOf } from "../errors.js";
 import type { Log } from "../telemetry/log.js";
-import { namesIn, readIfPresent, writePrivateFile } from "./files.js";
+import { readIfPresent, writePrivateFile } from "./files.js";
 import { withFileLock } from "./lock.js";
 import { type Change, type Format, parseDocument, type Store, type Versioned } from "./store.js";
 
 /** A file this young may be replaced again without its times showing it, so it is read each time. */
 const SETTLED_MS = 2000;
 const DOCUMENT = /^[\da-f]+\.json$/;
-const DEBRIS_MS = { tmp: 3600_000, lock: 3600_000, damaged: 30 * 86_400_000 };
+const DEBRIS_MS: Readonly<Record<string, number>> = {
+  ".tmp": 3600_000,
+  ".lock": 3600_000,
+  ".damaged": 30 * 86_400_000,
+};
 
 /** One file for each document, under the state directory. Reads are synchronous: the files are tiny, and order matters. */
 export class FileStore implements Store {
@@ -52,11 +57,14 @@ export class FileStore implements Store {
   async keys(format: Format<Versioned>): Promise<string[]> {
     const shelf = path.join(this.stateDir, format.shelf);
     const keys: string[] = [];
-    for (const name of namesIn(shelf)) {
-      const ending = path.extname(name).slice(1);
+    // A shelf may hold a hundred thousand files, so it is not read on the event loop.
+    const names = await readdir(shelf).catch((error: unknown) => {
+      if (errnoOf(error) === "ENOENT") return [];
+      throw asStoreFailure(error, "read");
+    });
+    for (const name of names) {
       if (DOCUMENT.test(name)) keys.push(name.slice(0, -".json".length));
-      else if (Object.hasOwn(DEBRIS_MS, ending))
-        removeIfOlder(path.join(shelf, name), DEBRIS_MS[ending as keyof typeof DEBRIS_MS]);
+      else removeIfDebris(path.join(shelf, name));
     }
     return keys.sort();
   }
@@ -91,7 +99,9 @@ export class FileStore implements Store {
   }
 }
 
-function removeIfOlder(file: string, ms: number): void {
+function removeIfDebris(file: string): void {
+  const ms = DEBRIS_MS[path.extname(file)];
+  if (ms === undefined) return;
   const stats = fs.lstatSync(file, { throwIfNoEntry: false });
   if (stats?.isFile() && Date.now() - stats.ctimeMs > ms) fs.rmSync(file, { force: true });
 }

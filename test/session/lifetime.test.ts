@@ -113,3 +113,15 @@ test("limits.sessions holds for every kind, under a race and after a restart, an
   await expect.poll(create).toBe(201);
   expect(await create()).toBe(429);
 });
+
+test("an unnamed session starts afresh, and is told where the last one of its root had moved to", async () => {
+  const { stdio, a, b, dir } = world();
+  const path = dir("projects/a/sub");
+  const first = await stdio(own, { args: ["--dir", a] });
+  await first.call("set_current_directory", { path });
+  await first.child.crash();
+  const [next, other] = await Promise.all([a, b].map((root) => stdio(own, { args: ["--dir", root] })));
+  expect(next.hello.result.instructions).toContain(`moved to ${path}`);
+  expect((await next.call("get_current_directory")).data).toMatchObject({ workingDir: a, lastMovedTo: path });
+  expect((await other.call("get_current_directory")).wire).not.toContain(path);
+});
