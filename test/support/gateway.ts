@@ -89,6 +89,15 @@ export function world() {
     ).start();
   }
 
+  /** An agent on the background gateway, which is stopped after the test. */
+  function connect(settings: object | string, options: LaunchOptions & AgentOptions = {}) {
+    const file = config(settings);
+    onTestFinished(() => {
+      spawnSync(process.execPath, [BIN, "stop", "--config", file], { env: { ...env, ...options.env } });
+    });
+    return stdio(file, { ...options, command: "connect" });
+  }
+
   async function serve(settings: object | string, options: LaunchOptions & { port?: number | string } = {}) {
     const child = launch(
       ["serve", "--config", config(settings), "--port", String(options.port ?? 0), ...(options.args ?? [])],
@@ -156,6 +165,7 @@ export function world() {
     launch,
     run,
     stdio,
+    connect,
     serve,
   };
 }

@@ -1,0 +1,131 @@
+import fs from "node:fs";
+import { expect, test } from "vitest";
+import { BackgroundHost } from "../../src/background/host.js";
+import { dial } from "../../src/background/wire.js";
+import { resolveConfig } from "../../src/config/load.js";
+import { Gateway } from "../../src/gateway/gateway.js";
+import { ensurePrivateDirectory } from "../../src/store/files.js";
+import { readRecord, runDirectory, runningGateways } from "../../src/store/run-records.js";
+import { developer, isRunning, mirror, world } from "../support/gateway.js";
+
+const m = mirror();
+
+test("racing agents share one gateway, even where the state directory is too long for a socket's path", async () => {
+  const w = world();
+  const env = { WORKGATE_STATE_DIR: w.at("s".repeat(120)) };
+  const config = w.config({ mcpServers: { m } });
+  const directories = [1, 2, 3, 4].map((index) => w.dir(`projects/${index}`));
+  const agents = await Promise.all(
+    directories.map((cwd, index) => w.connect(config, { cwd, env, modern: index % 2 === 0 })),
+  );
+  const seen = await Promise.all(agents.map(async (agent) => (await agent.call("m__inspect")).json));
+  expect(seen.map(({ params }) => params._meta["agent-working-dir"])).toEqual(directories);
+  expect([new Set(seen.map(({ pid }) => pid)).size, runningGateways(env.WORKGATE_STATE_DIR).length]).toEqual([1, 1]);
+  expect((await w.run(["status", "--config", config], { env })).stdout).toMatch(/^m +running/m);
+});
+
+test("commands and a session's own instances get the connecting process's environment", async () => {
+  const w = world();
+  const config = w.config({ mcpServers: { developer, m: mirror({}, { scope: "session", inheritEnv: ["WHO"] }) } });
+  for (const WHO of ["first", "second"]) {
+    const agent = await w.connect(config, { cwd: w.a, env: { WHO } });
+    const { stdout } = (await agent.call("developer__execute_command", { command: "echo $WHO" })).data;
+    expect([stdout.trim(), (await agent.call("m__inspect")).json.env.WHO]).toEqual([WHO, WHO]);
+  }
+  expect(runningGateways(w.stateDir)).toHaveLength(1);
+});
+
+test("other values of the configuration's variables get another gateway, and stop ends both", async () => {
+  const w = world();
+  const config = w.config({ mcpServers: { m: mirror({}, { env: { KEY: "${KEY}" } }) } });
+  const seen = await Promise.all(
+    ["one", "two"].map(async (KEY) => (await (await w.connect(config, { env: { KEY } })).call("m__inspect")).json),
+  );
+  expect(seen.map(({ env }) => env.KEY)).toEqual(["one", "two"]);
+  fs.writeFileSync(config, "{ broken");
+  expect(await w.run(["stop", "--config", config])).toMatchObject({
+    status: 0,
+    stdout: "Stopped 2 background gateways.\n",
+  });
+  expect([seen.map(({ pid }) => isRunning(pid)), runningGateways(w.stateDir)]).toEqual([[false, false], []]);
+});
+
+test("when the gateway dies, a call in flight fails once, and the next works where the session had moved to", async () => {
+  const w = world();
+  const sub = w.dir("projects/a/sub");
+  const agent = await w.connect(
+    { mcpServers: { m: mirror({ journal: w.journal }) } },
+    { roots: [w.a], answer: () => ({ action: "decline" }) },
+  );
+  const kill = () => process.kill(runningGateways(w.stateDir)[0].pid, "SIGKILL");
+  await agent.call("set_current_directory", { path: sub });
+  await agent.request("resources/subscribe", { uri: "note:today" });
+  const before = (await agent.call("m__inspect")).json.params._meta;
+  const held = agent.call("m__hold");
+  await expect.poll(() => w.received("tools/call")).toHaveLength(2);
+  kill();
+  expect((await held).code).toBe("server_unavailable");
+  expect((await agent.call("m__inspect")).json.params._meta).toEqual(before);
+
+  kill();
+  expect(await agent.directory()).toBe(sub);
+  const request = { method: "elicitation/create", params: { message: "Still there?" } };
+  expect((await agent.call("m__ask", { request })).json.result).toEqual({ action: "decline" });
+  await expect.poll(() => w.received("resources/subscribe")).toHaveLength(3);
+  expect([w.received("tools/call").filter(({ params }) => params.name === "hold").length, agent.unclaimed]).toEqual([
+    1,
+    [],
+  ]);
+  expect(fs.readdirSync(runDirectory(w.stateDir)).filter((name) => name.endsWith(".sock"))).toHaveLength(1);
+});
+
+test("a bad configuration or profile is reported as stdio would", async () => {
+  const w = world();
+  const typo = await w.run(["connect", "--config", w.config({ polcy: {} })]);
+  expect(typo).toMatchObject({ status: 2, stdout: "", stderr: expect.stringMatching(/polcy[^]*policy/) });
+  const config = w.config({ mcpServers: {} });
+  await w.connect(config);
+  expect(await w.run(["connect", "--config", config, "--profile", "x"])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("no profile"),
+  });
+});
+
+test("a script that writes its requests and closes its input gets its answers", async () => {
+  const w = world();
+  const config = w.config({ mcpServers: {} });
+  await w.connect(config);
+  const input = '#\n{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"get_current_directory"}}';
+  for (const command of ["stdio", "connect"]) {
+    const { status, stdout } = await w.run([command, "--config", config], { cwd: w.a, input });
+    const [junk, answer] = stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    expect([status, junk.error.code, answer.result.structuredContent.workingDir]).toEqual([0, -32700, w.a]);
+  }
+});
+
+test("the socket wants its token, and the gateway ends once it has been alone for long enough", async () => {
+  const w = world();
+  const launchedIn = process.cwd();
+  ensurePrivateDirectory(runDirectory(w.stateDir));
+  process.chdir(runDirectory(w.stateDir));
+  const host = new BackgroundHost(
+    new Gateway(resolveConfig({ mcpServers: {}, stateDir: w.stateDir }, { baseDir: w.base }), { logLevel: "silent" }),
+    50,
+  );
+  try {
+    await host.listen("test");
+    const record = readRecord(w.stateDir, "test");
+    expect(await dial(w.stateDir, { ...record, token: "wrong" }, { origin: {} })).toBeUndefined();
+    const link = await dial(w.stateDir, record, { origin: {} });
+    expect(link.welcome).toHaveProperty("messageBytes");
+    link.socket.destroy();
+    await host.unwanted;
+  } finally {
+    await host.close();
+    process.chdir(launchedIn);
+  }
+  expect(readRecord(w.stateDir, "test")).toBeUndefined();
+});

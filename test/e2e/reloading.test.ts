@@ -1,0 +1,52 @@
+import fs from "node:fs";
+import { expect, test } from "vitest";
+import { developer, isRunning, mirror, world } from "../support/gateway.js";
+
+test("sessions, calls and unchanged servers carry on, and the rest follows the file", async () => {
+  const w = world();
+  const servers = { m: mirror(), changed: mirror({ label: "old", journal: w.journal }), developer };
+  const file = w.config({ mcpServers: servers, policy: { sandbox: "off" } });
+  const save = (config: object | string) =>
+    fs.renameSync(w.write("config/next", typeof config === "string" ? config : JSON.stringify(config)), file);
+  const agent = await w.stdio(file, { cwd: w.a });
+  const inspect = async (server: string) => (await agent.call(`${server}__inspect`)).json;
+  const terminals = async () => (await agent.call("developer__list_terminals")).data.terminals.length;
+  await agent.call("set_current_directory", { path: w.dir("projects/a/sub") });
+  await agent.call("developer__execute_command", { command: "true", terminalId: "t" });
+  const [kept, old] = [await inspect("m"), await inspect("changed")];
+  void agent.call("changed__hold", {}, { id: "held" });
+  await expect.poll(() => w.received("tools/call")).toHaveLength(2);
+  agent.heard.length = 0;
+
+  const mcpServers = { ...servers, changed: mirror({ label: "new" }) };
+  save({ mcpServers, policy: { sandbox: "off" } });
+  await expect.poll(async () => (await inspect("changed")).label).toBe("new");
+  expect([(await inspect("m")).pid, await agent.directory(), await terminals(), isRunning(old.pid)]).toEqual([
+    kept.pid,
+    `${w.a}/sub`,
+    1,
+    true,
+  ]);
+  expect(agent.heardOf("notifications/tools/list_changed").length).toBeGreaterThan(0);
+  await agent.notify("notifications/cancelled", { requestId: "held" });
+  await expect.poll(() => isRunning(old.pid)).toBe(false);
+
+  save({ mcpServers, policy: { sandbox: "off", tools: { deny: ["m__echo"] } } });
+  await expect.poll(terminals).toBe(0);
+  save('{ "policy": { "tools": { "alow": [] } } }');
+  await expect.poll(() => agent.child.log).toMatch(/not reloaded.*alow/);
+  expect([(await agent.call("m__echo")).code, (await inspect("m")).pid]).toEqual([-32602, kept.pid]);
+});
+
+test("a session whose profile or directory is taken away is refused, not widened", async () => {
+  const w = world();
+  const file = w.config({ mcpServers: { m: mirror() }, profiles: { narrow: { readOnly: true } } });
+  const { pinned } = await w.serve(file);
+  const [narrow, elsewhere] = [
+    await pinned({ workingDir: w.a, profile: "narrow" }),
+    await pinned({ workingDir: w.outside }),
+  ];
+  fs.writeFileSync(file, JSON.stringify({ mcpServers: { m: mirror() }, workspace: { allowedPaths: [w.projects] } }));
+  await expect.poll(async () => (await narrow.call("m__echo", { text: "" })).code).toBe("session_required");
+  expect((await elsewhere.call("m__inspect")).code).toBe("directory_not_allowed");
+});
