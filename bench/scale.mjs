@@ -7,7 +7,9 @@ import { start } from "./support/contenders.mjs";
 import { inTurns, repeat } from "./support/measuring.mjs";
 
 const SESSIONS = 10_000;
-const WATCHED = { nodeFlags: ["--expose-gc", "--import", new URL("support/memory-probe.mjs", import.meta.url).href] };
+export const WATCHED = {
+  nodeFlags: ["--expose-gc", "--import", new URL("support/memory-probe.mjs", import.meta.url).href],
+};
 
 export default async function scale(report) {
   await manySessionsAndTools(report);
@@ -65,7 +67,7 @@ async function session({ target, pool }, calls) {
 }
 
 /** After a full garbage collection. */
-async function memoryOf({ child }) {
+export async function memoryOf({ child }) {
   const lines = createInterface({ input: child.stdout });
   child.kill("SIGUSR2");
   const { heapUsed, external, rss } = JSON.parse((await once(lines, "line"))[0]);

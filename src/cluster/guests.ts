@@ -11,7 +11,6 @@ import type { Capabilities } from "../protocol/questions.js";
 import type { Origin } from "../session/origin.js";
 import type { Home } from "./destination.js";
 import type { Membership } from "./membership.js";
-import { movedAway } from "./ownership.js";
 import type { Peers } from "./peers.js";
 
 const LONGEST_BETWEEN_VISITS_MS = 60_000;
@@ -56,11 +55,11 @@ export class Guests {
     private readonly peers: Peers,
   ) {}
 
-  /** Whether the home has such a connection for this token. If so, it is now found here too. */
-  async admit(home: Home, origin: Origin): Promise<boolean> {
+  /** Whether the home has such a connection for this token. If so, it is now found here too. Nothing means no answer. */
+  async admit(home: Home, origin: Origin): Promise<boolean | undefined> {
     const holder = holderOf(origin);
     const particulars = await this.visit(home, holder);
-    if (!particulars) return false;
+    if (!particulars) return particulars;
     if (!this.guests.has(home.id)) {
       const connection = this.connections.open({ ...particulars.origin, pinned: origin.pinned }, home.id);
       for (const [value, real] of particulars.resolutions) connection.line.resolutions.set(value, real);
@@ -147,15 +146,15 @@ export class Guests {
       if (each.kind !== "request") guest.connection.receive(each, NOWHERE);
   }
 
-  /** Gives nothing if the home is gone, or has no such connection; the second also closes the guest. */
-  private async visit({ id, term }: Home, holder: string | undefined): Promise<Particulars | undefined> {
+  /** False if the home is gone, or has no such connection; the second also closes the guest. */
+  private async visit({ id, term }: Home, holder: string | undefined): Promise<Particulars | false | undefined> {
     const peer = await this.peers.of(term);
-    if (!peer) return undefined;
+    if (!peer) return false;
     const answer = await peer.ask("visit", id, JSON.stringify({ term: this.membership.term, holder }));
     if (answer?.status === 200) return JSON.parse(answer.text) as Particulars;
-    if (answer?.status !== 404) throw movedAway();
+    if (answer?.status !== 404) return undefined;
     this.connections.find(id, holder)?.close();
-    return undefined;
+    return false;
   }
 
   private async refresh(guest: Guest): Promise<void> {

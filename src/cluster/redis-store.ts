@@ -81,6 +81,10 @@ export class RedisStore implements Store {
     }
   }
 
+  count(format: Format<Versioned>): Promise<number> {
+    return this.redis.send(["ZCARD", indexOf(format)]);
+  }
+
   ready(): Promise<boolean> {
     return this.redis.send(["PING"]).then(this.isMember, () => false);
   }

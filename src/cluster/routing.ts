@@ -123,8 +123,9 @@ export class Routing {
       const owner = await this.ownerFor(destination, isForwarded ? 1 : count);
       if (owner !== undefined && owner === membership.term) {
         if (home?.term === owner) guests.share(home, holderOf(origin), posted);
-        else if (home && !(await guests.admit(home, origin))) return noConnection();
-        return false;
+        if (!home || home.term === owner) return false;
+        const isAdmitted = await guests.admit(home, origin);
+        return isAdmitted === undefined ? undefined : !isAdmitted && noConnection();
       }
       if (turnsBack(exchange)) return true;
       const isCall = request !== undefined && request.method !== "subscriptions/listen";

@@ -18,11 +18,11 @@ export class Census {
 
   /** Brings the count up to date as far as a decision needs. `admit` follows, with nothing awaited in between. */
   async prepare(limit: number): Promise<void> {
-    if (this.stored === undefined) {
-      this.counting ??= this.store
-        .keys(SESSIONS)
-        .then((keys) => {
-          this.stored = keys.length;
+    const { store } = this;
+    if (this.stored === undefined || store.count) {
+      this.counting ??= (store.count?.(SESSIONS) ?? store.keys(SESSIONS).then(({ length }) => length))
+        .then((count) => {
+          this.stored = count;
         })
         .finally(() => (this.counting = undefined));
       await this.counting;

@@ -25,6 +25,8 @@ export interface Store {
   update<T extends Versioned>(format: Format<T>, key: string, change: Change<T>): Promise<T | undefined>;
   /** In ascending order. */
   keys(format: Format<Versioned>): Promise<string[]>;
+  /** Present where it is cheap enough to ask each time a session is made. */
+  count?(format: Format<Versioned>): Promise<number>;
   /** Whether it can be reached now. It never rejects. */
   ready(): Promise<boolean>;
   close(): Promise<void>;
