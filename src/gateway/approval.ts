@@ -3,7 +3,6 @@ import { Failure } from "../errors.js";
 import { member, memberNamed, stringAt } from "../protocol/members.js";
 import { onOneLine } from "../protocol/message.js";
 import { ELICIT, missingCapability, type Question } from "../protocol/questions.js";
-import { faultOfKnown } from "../session/directory.js";
 import { printable } from "../telemetry/printable.js";
 import { delayOf } from "../time.js";
 import type { Call } from "./call.js";
@@ -37,8 +36,7 @@ export async function approve(gateway: Gateway, call: Call, rule: string): Promi
   }
   // The wait may have been long.
   call.cancellation.check();
-  const fault = seat.workingDir === undefined ? undefined : faultOfKnown(seat.workingDir);
-  if (fault) throw fault;
+  seat.checkAfterWait();
   call.approved = true;
 }
 

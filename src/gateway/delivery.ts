@@ -79,6 +79,7 @@ export async function deliver(
     if (agent.retries && !call.approved && forAgent.length === questions.length) return outcome;
     if (questions.length === 0) await sleep(EMPTY_ROUND_MS);
     const answers = await answersTo(call, forAgent);
+    seat.checkAfterWait();
     const responses = questions.map((question) =>
       rawMember(question.key, (answers[forAgent.indexOf(question)] ?? (roots as Outcome)).text),
     );

@@ -4,7 +4,7 @@ import { Failure } from "../errors.js";
 import type { Confinement } from "../policy/confinement.js";
 import type { Policy } from "../policy/policy.js";
 import { allowsToolName } from "../policy/tools.js";
-import { identityOf } from "../session/directory.js";
+import { faultOfKnown, identityOf } from "../session/directory.js";
 import type { Place } from "../session/locate.js";
 import type { Origin } from "../session/origin.js";
 import type { Session } from "../session/session.js";
@@ -90,6 +90,12 @@ export class Seat implements Placement {
 
   hasOwnTool(name: "get_current_directory" | "set_current_directory"): boolean {
     return this.gateway.config.gateway.toolsets.includes("directory") && allowsToolName(this.policy, name);
+  }
+
+  /** Throws if the directory was deleted or swapped while the request waited for a person. */
+  checkAfterWait(): void {
+    const fault = this.workingDir === undefined ? undefined : faultOfKnown(this.workingDir);
+    if (fault) throw fault;
   }
 
   notSet(): Failure {

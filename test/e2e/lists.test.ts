@@ -139,3 +139,16 @@ test("a name that no list contains is routed only while no rule is in force", as
   for (const profile of Object.keys(profiles))
     expect((await (await agent({ query: { profile } })).call("m__EXIT")).code).toBe(-32602);
 });
+
+test("a session that names another directory in a call is told of the list there", async () => {
+  const w = world();
+  const agent = await w.stdio({ mcpServers: { m: mirror({}, { scope: "directory" }) } });
+  await agent.toolNames();
+  await agent.call("m__add", { name: "secret" }, { dir: w.a, session: "elsewhere" });
+  await expect.poll(() => agent.toolNames({ session: "elsewhere" })).toContain("m__secret");
+  await inspect(agent, { dir: w.a, session: "s" });
+  const before = agent.heardOf(CHANGED).length;
+  await inspect(agent, { dir: w.b, session: "s" });
+  expect(agent.heardOf(CHANGED).length).toBeGreaterThan(before);
+  expect(await agent.toolNames({ session: "s" })).not.toContain("m__secret");
+});

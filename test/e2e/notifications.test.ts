@@ -108,6 +108,20 @@ test("a subscription that a modern server tears down is opened again", async () 
   await arrived(w, "subscriptions/listen", 2);
 });
 
+test("a log between calls goes only to the owner of a session's own instance", async () => {
+  const w = world();
+  const mcpServers = { shared: mirror(), own: mirror({}, { scope: "session" }) };
+  const { agent } = await w.serve({ mcpServers, workspace: { defaultDir: w.a } });
+  const [owner, other] = [await agent(), await agent()];
+  for (const one of [owner, other]) await tuneIn(one);
+  for (const data of ["shared", "own"]) {
+    const log = JSON.stringify({ jsonrpc: "2.0", method: LOG, params: { level: "info", data } });
+    await owner.call(`${data}__verbatim`, { rest: `"result":{}}\n${log.slice(0, -1)}` });
+  }
+  await expect.poll(() => owner.heardOf(LOG)).toEqual([{ level: "info", data: "own" }]);
+  expect(other.heardOf(LOG)).toEqual([]);
+});
+
 test("a storm of list_changed costs a few listings, and one notification for one change", async () => {
   const w = world();
   const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }) } });

@@ -1,3 +1,4 @@
+import fs from "node:fs";
 import { expect, test } from "vitest";
 import { mirror, world } from "../support/gateway.js";
 import { arrive, arrived, bothEras, ERAS, WAYS } from "../support/relay.js";
@@ -151,4 +152,32 @@ test("a legacy agent cannot hand a server a requestState", async () => {
     await agent.request("tools/call", { name: "m__inspect", requestState: "asked", inputResponses: {} })
   ).json;
   expect(Object.keys(params)).toEqual(["name", "_meta"]);
+});
+
+test("a server's silence does not count while it waits for an answer", async () => {
+  const agent = await world().stdio(
+    { mcpServers: bothEras({}, { timeoutSeconds: 1 }) },
+    {
+      async answer(request) {
+        expect((await agent.call("modern__hold")).code).toBe("timeout");
+        return answer(request);
+      },
+    },
+  );
+  expect((await agent.call("legacy__ask", { request: form("Take your time") })).json.result.action).toBe("accept");
+});
+
+test("a call does not go on in a directory that was swapped while the agent answered", async () => {
+  const w = world();
+  function swapping(request) {
+    fs.rmdirSync(w.a);
+    w.link(w.a, w.outside);
+    return answer(request);
+  }
+  const agent = await w.stdio(
+    { mcpServers: { m: mirror({ era: "modern", journal: w.journal }) } },
+    { answer: swapping },
+  );
+  expect((await agent.call("m__ask", { request: form("Sure?") }, { dir: w.a })).code).toBe("directory_invalid");
+  expect(w.received("tools/call")).toHaveLength(1);
 });
