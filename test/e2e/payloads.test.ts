@@ -37,6 +37,8 @@ test.each(WAYS)("a $era agent on $transport exchanges exact payloads with server
     if (way.modern)
       expect(resource.result).toMatchObject({ cacheScope: "private", ttlMs: server === "modern" ? 5 : 0 });
   }
+  const retired = await agent.call("legacy__verbatim", { rest: '"error":{"code":-32042,"message":"Go","data":[1]}' });
+  expect(retired.error).toEqual({ code: way.modern ? -32603 : -32042, message: "Go", data: [1] });
   const unknown = await agent.call("nobody__x");
   expect([unknown.code, unknown.text]).toEqual([-32602, expect.stringContaining("nobody__x")]);
   expect((await agent.request("ping")).code).toBe(way.modern ? -32601 : "ok");
