@@ -71,9 +71,11 @@ const packages = new Set(
     moduleIds.flatMap((id) => /^.*node_modules[\\/](@[^\\/]+[\\/])?[^\\/]+/.exec(id)?.[0] ?? []),
   ),
 );
-const notices = [...packages].sort((a, b) => a.localeCompare(b)).map((folder) => {
-  const { name, version, license } = JSON.parse(fs.readFileSync(path.join(folder, "package.json"), "utf8"));
-  const file = fs.readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
-  return `${name} ${version}\n\n${file ? fs.readFileSync(path.join(folder, file), "utf8") : license}`;
-});
+const notices = [...packages]
+  .sort((a, b) => a.localeCompare(b))
+  .map((folder) => {
+    const { name, version, license } = JSON.parse(fs.readFileSync(path.join(folder, "package.json"), "utf8"));
+    const file = fs.readdirSync(folder).find((each) => /^licen[cs]e/i.test(each));
+    return `${name} ${version}\n\n${file ? fs.readFileSync(path.join(folder, file), "utf8") : license}`;
+  });
 fs.writeFileSync(path.join(dist, "bundle/LICENSES.txt"), notices.join(`\n${"-".repeat(80)}\n\n`));

@@ -113,6 +113,7 @@ describe("login", () => {
     ["the page is not on HTTPS", { habits: { metadata: { authorization_endpoint: "file:///page" } } }, /not on HTTPS/],
     ["nobody may register", { habits: { metadata: { registration_endpoint: undefined } } }, /set oauth.clientId/],
     ["the token would be another server's", { resource: "https://other.invalid/mcp" }, /meant for another server/],
+    ["PKCE is not advertised", { habits: { metadata: { code_challenge_methods_supported: undefined } } }, /PKCE/],
   ])("asks for no token when %s", async (_, options, said) => {
     const { workgate, issuer } = await world(options);
     expect(await workgate("login", "remote")).toMatchObject({ code: 1, stderr: expect.stringMatching(said) });

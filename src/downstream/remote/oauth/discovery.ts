@@ -41,6 +41,10 @@ export async function discover(
   });
   const { authorizationServerMetadata: metadata, resourceMetadata } = found;
   if (!challenge && !metadata) throw new Error("it asks for no login, and names no authorization server");
+  if (metadata && !metadata.code_challenge_methods_supported?.includes("S256"))
+    throw new Error(
+      "its authorization server does not advertise PKCE with S256, which MCP requires. Give it a token in headers instead",
+    );
   // The query is left out, since it may hold a key.
   const own = origin + pathname.replace(/^\/$/, "");
   const resource = resourceMetadata?.resource ?? own;
