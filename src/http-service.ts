@@ -11,6 +11,7 @@ import { FetchExchange } from "./frontend/http/fetch-exchange.js";
 import { isLoopback, passesGuard } from "./frontend/http/guard.js";
 import { NodeExchange } from "./frontend/http/node-exchange.js";
 import type { Gateway } from "./gateway/gateway.js";
+import { spareDescriptors } from "./platform/descriptors.js";
 import { within } from "./time.js";
 
 /** Longer than a load balancer keeps an idle connection, so that it is never we who close one under a request. */
@@ -78,6 +79,7 @@ export class HttpService {
       "error",
       (error) => server.listening && this.gateway.log.warn("A connection was lost", { reason: error.message }),
     );
+    spareDescriptors(server);
     this.servers.add(server);
     return server;
   }

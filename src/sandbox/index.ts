@@ -19,9 +19,14 @@ async function loadBackend(): Promise<Backend> {
   return (await import("./bubblewrap/index.js")).bubblewrap;
 }
 
-/** Whether a sandbox works on this machine. It is tried once. */
+/** Whether a sandbox works on this machine. It is tried once, unless the trial itself cannot be made. */
 export function sandboxStatus(): Promise<SandboxStatus> {
-  status ??= loadBackend().then((backend) => backend.probe());
+  status ??= loadBackend()
+    .then((backend) => backend.probe())
+    .catch((error: unknown) => {
+      status = undefined;
+      throw error;
+    });
   return status;
 }
 
