@@ -85,7 +85,9 @@ export class StdioChannel implements Channel {
   }
 
   private readonly flush = (): void => {
-    if (this.gathered !== "") this.child.stdin.write(this.gathered);
+    const { stdin } = this.child;
+    // What has to wait does so outside the heap, which is let grow to several times what it holds.
+    if (this.gathered !== "") stdin.write(stdin.writableNeedDrain ? Buffer.from(this.gathered) : this.gathered);
     this.gathered = "";
   };
 

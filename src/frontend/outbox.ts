@@ -3,7 +3,7 @@ import { PIECE_COST, Spool } from "./spool.js";
 
 /** What may wait in memory for one agent, and for all of them together, before more goes to disk. */
 const MOST_HELD = 4 << 20;
-const MOST_HELD_BY_ALL = 32 << 20;
+const MOST_HELD_BY_ALL = 16 << 20;
 const FAR_BEHIND = 64 << 20;
 /** A message this small, with no more than this ahead of it, is not worth counting. */
 export const SMALL = 64 << 10;

@@ -27,13 +27,13 @@ export class Spool {
 
   /** Throws if there is no room. There is always room for a first message. */
   add(text: string): void {
-    const bytes = Buffer.from(text);
-    if (this.inMemory.length > 0 || !this.toDisk(bytes)) {
+    const length = Buffer.byteLength(text);
+    if (this.inMemory.length > 0 || !this.toDisk(text, length)) {
       if (this.length > 0 && inMemoryByAll > MOST_IN_MEMORY_BY_ALL) throw new Error("The agent has stopped reading.");
-      this.inMemory.push(bytes);
-      this.account(bytes.length + PIECE_COST);
+      this.inMemory.push(Buffer.from(text));
+      this.account(length + PIECE_COST);
     }
-    this.length += bytes.length;
+    this.length += length;
   }
 
   /** The next bytes, while `length` is not zero. */
@@ -50,17 +50,16 @@ export class Spool {
     if (this.descriptor !== undefined) fs.close(this.descriptor, () => {});
   }
 
-  private toDisk(bytes: Buffer): boolean {
+  private toDisk(text: string, length: number): boolean {
     if (this.written > MOST_ON_DISK || onDiskByAll > MOST_ON_DISK_BY_ALL) return false;
     try {
-      const descriptor = this.descriptor ?? this.open();
-      for (let done = 0; done < bytes.length; )
-        done += fs.writeSync(descriptor, bytes, done, bytes.length - done, this.written + done);
+      // As text, since a buffer would stay in memory until the next collection.
+      if (fs.writeSync(this.descriptor ?? this.open(), text, this.written) < length) return false;
     } catch {
       return false;
     }
-    this.written += bytes.length;
-    onDiskByAll += bytes.length;
+    this.written += length;
+    onDiskByAll += length;
     return true;
   }
 
