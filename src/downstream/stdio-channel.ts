@@ -4,7 +4,7 @@ import { errnoOf, Failure } from "../errors.js";
 import type { Exit, Launch, RunningProcess } from "../platform/processes.js";
 import { LineSplitter } from "../protocol/framing.js";
 import { LineReader } from "../protocol/line-reader.js";
-import { onOneLine } from "../protocol/message.js";
+import { onOneLine, readMessage } from "../protocol/message.js";
 import { within } from "../time.js";
 import type { Channel, ChannelEvents, SentRequest } from "./channel.js";
 import { Stderr } from "./stderr.js";
@@ -39,13 +39,18 @@ export class StdioChannel implements Channel {
     this.stderr = new Stderr(child.stderr, (text) =>
       surroundings.log.info(surroundings.redact(text), { server: name, stream: "stderr" }),
     );
-    const lines = new LineSplitter(surroundings.messageBytes, (line) => events.message(line));
+    let hasEnded = false;
+    const lines = new LineSplitter(surroundings.messageBytes, (line) => {
+      // A line that the server's death cut short is not its answer. That call is told of the death.
+      if (!hasEnded || typeof line !== "string" || readMessage(line).kind !== "unreadable") events.message(line);
+    });
     new LineReader(child.stdout, lines);
     const outputEnded = finished(child.stdout).catch(() => {});
     const streamsEnded = Promise.all([outputEnded, finished(child.stderr).catch(() => {})]);
     void Promise.race([child.exited, outputEnded.then(() => within(LAST_OUTPUT_MS, child.exited))]).then(
       async (exit) => {
         await within(LAST_OUTPUT_MS, streamsEnded);
+        hasEnded = true;
         lines.end();
         events.closed(this.describe(exit));
       },

@@ -113,6 +113,12 @@ test("a result that is malformed, or asks too much, fails its own call", async (
   await expectAlive(agent, child);
 });
 
+test("an answer that a server's death cuts short is reported as that death, and a whole one passes", async () => {
+  const { agent } = await reach("stdio", servers);
+  expect((await agent.call("u__exitWithin", { rest: '"result":{"content":[' })).text).toContain("exited with status 7");
+  expect((await agent.call("u__exitWithin", { rest: '"result":{"content":[]}}' })).code).toBe("ok");
+});
+
 test("an absurdly deep definition costs only that tool", async () => {
   const deep = { name: "deep", inputSchema: { type: "object", default: JSON.parse(nested(600)) } };
   const { agent } = await reach("stdio", () => ({
