@@ -3,7 +3,7 @@ import { Client } from "./support/client.mjs";
 import { start } from "./support/contenders.mjs";
 import { cpuMicroseconds, inTurns, percentile, repeat } from "./support/measuring.mjs";
 
-const OURS = ["workgate, legacy agent", "workgate, modern agent"];
+const OURS = ["workgate, legacy agent", "workgate, modern agent", "workgate, pinned session"];
 
 export async function cpuPerCall({ child }, calls, call) {
   const before = cpuMicroseconds(child.pid);
@@ -14,8 +14,7 @@ export async function cpuPerCall({ child }, calls, call) {
 export default async function relay(report, peers) {
   const clients = {};
   for (const name of ["floor", ...peers]) clients[name] = await new Client(await start(name)).open();
-  for (const name of OURS)
-    clients[name] = await new Client(await start("workgate"), { modern: name.includes("modern") }).open();
+  for (const name of OURS) clients[name] = await agentOn(await start("workgate"), name);
   // The peers make fewer calls a round, to keep the run short. Everybody is warm first.
   const share = (name) => (peers.includes(name) ? 0.25 : 1);
   await inTurns(1, clients, (client, name) => repeat(30_000 * share(name), 32, () => client.echo()));
@@ -45,6 +44,18 @@ export default async function relay(report, peers) {
 
   await large(report, clients);
   await Promise.all(Object.values(clients).flatMap(({ pool, target }) => [pool.destroy(), target.stop()]));
+}
+
+/** A pinned session costs a hash of its token, and a look at its file, on every call. */
+async function agentOn(target, name) {
+  if (!name.includes("pinned")) return new Client(target, { modern: name.includes("modern") }).open();
+  const request = {
+    method: "POST",
+    headers: { authorization: `Bearer ${target.token}`, "content-type": "application/json" },
+    body: JSON.stringify({ workingDir: target.dir }),
+  };
+  const { token } = await (await fetch(`http://127.0.0.1:${target.port}/v1/sessions`, request)).json();
+  return new Client({ ...target, token }, { modern: true });
 }
 
 /** Each ends when the last byte has come, so the client's own parsing is not counted. */

@@ -78,15 +78,23 @@ export class Instance {
     if (this.users.size < this.users.add(session).size) this.keeper.joined(this, session);
   }
 
-  async call(outgoing: Outgoing & { caller: Caller; cancellation: Cancellation }): Promise<Outcome> {
+  /** `placement` is the call's own, which is checked again if the call has had to wait. */
+  async call(
+    outgoing: Outgoing & { caller: Caller; cancellation: Cancellation },
+    placement: Placement,
+  ): Promise<Outcome> {
     const { caller, cancellation } = outgoing;
     this.work++;
     this.addUser(caller.session);
     try {
       const turn = this.turns.enter(caller.session, cancellation);
+      const ready = turn ? undefined : this.link;
       if (turn) await turn;
       try {
-        return await this.withLink(cancellation, (link) => link.request(outgoing));
+        return await this.withLink(cancellation, (link) => {
+          if (link !== ready) placement.checkAfterWait();
+          return link.request(outgoing);
+        });
       } finally {
         this.turns.leave();
       }
@@ -163,6 +171,7 @@ export class Instance {
   private async start(): Promise<Link> {
     const { keeper } = this;
     await keeper.admit(this, this.lifetime);
+    this.placement?.checkAfterWait();
     let link: Link | undefined;
     try {
       this.lifetime.check();

@@ -17,6 +17,8 @@ export interface Placement {
   readonly workingDir: string | undefined;
   /** Tells the directory from one that was deleted and made again. */
   identity(): string;
+  /** Throws if the directory has been deleted or replaced by a link meanwhile. */
+  checkAfterWait(): void;
   sandbox(): { readonly owner: string; readonly confinement: Confinement };
 }
 

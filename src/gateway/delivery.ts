@@ -64,7 +64,7 @@ export async function deliver(
   for (let round = 0; round < MOST_ROUNDS; round++) {
     const outcome = await server.pool
       .instanceFor(seat)
-      .call({ method, params, meta, caller, cancellation, grant, definition: call.route?.entry?.text });
+      .call({ method, params, meta, caller, cancellation, grant, definition: call.route?.entry?.text }, seat);
     if (!needsInput(outcome)) return outcome;
     const questions = questionsOf(outcome);
     if (questions.length > MOST_QUESTIONS)

@@ -248,6 +248,7 @@ export class Gateway {
       vars: undefined,
       environment: undefined,
       identity: () => "",
+      checkAfterWait: () => {},
       sandbox: () => ({
         owner: `listing ${directory}`,
         confinement: { ...confinement, policy: this.policies.ofProfile(undefined) },

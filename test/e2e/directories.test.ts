@@ -161,6 +161,19 @@ describe("a directory that has gone", () => {
     expect(await agent.directory(options)).toBe(w.a);
   });
 
+  test("is noticed by a call that had to wait its turn", async () => {
+    const w = world();
+    const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }, { concurrency: 1 }) } });
+    void agent.call("m__hold", {}, { id: "first", session: "other" });
+    await expect.poll(() => w.received("tools/call")).toHaveLength(1);
+    const waiting = agent.call("m__inspect", {}, { dir: w.a });
+    expect((await agent.call("get_current_directory")).data.workingDir).toBe(w.a);
+    fs.rmdirSync(w.a);
+    w.link(w.a, w.b);
+    await agent.notify("notifications/cancelled", { requestId: "first" });
+    expect([(await waiting).code, w.received("tools/call").length]).toEqual(["directory_invalid", 1]);
+  });
+
   test("can be moved out of", async () => {
     const w = world();
     const agent = await w.stdio({ mcpServers: { m } }, { cwd: w.a });
@@ -272,7 +285,7 @@ describe("which session", () => {
     );
     await plain.directory({ dir: w.a });
     expect([await plain.directory(), await narrow.directory()]).toEqual([w.a, undefined]);
-    expect((await (await agent({ query: { profile: "narow" } })).hello).status).toBe(400);
+    expect((await agent({ query: { profile: "narow" } })).hello.status).toBe(400);
   });
 
   test("a bundled server alone keeps no directory, and holds to its configuration's policy", async () => {

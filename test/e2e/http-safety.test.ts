@@ -58,7 +58,7 @@ test("the owner token is made once, kept private and never printed, and a damage
     expect(child.log).not.toContain(token);
   }
   w.write("state/token", token.slice(0, 24));
-  expect((await (await (await start()).agent({ token: token.slice(0, 24) })).hello).status).toBe(401);
+  expect((await (await start()).agent({ token: token.slice(0, 24) })).hello.status).toBe(401);
 });
 
 test("--no-auth still checks a token that is sent, and works only on loopback", async () => {
