@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import { errnoOf, messageOf, UsageError } from "../errors.js";
+import { utf16TextOf } from "../platform/utf16.js";
 
 /** Claude Code keeps its history beside its servers, so its file can be large. */
 const MAX_BYTES = 128 << 20;
@@ -16,7 +17,8 @@ export function readSavedText(file: string): string {
     const stats = fs.statSync(file);
     if (!stats.isFile()) throw new Error(stats.isDirectory() ? "it is a directory" : "it is not a regular file");
     if (stats.size > MAX_BYTES) throw new Error("it is too large for a configuration");
-    return decode(fs.readFileSync(file))
+    const bytes = fs.readFileSync(file);
+    return (utf16TextOf(bytes) ?? bytes.toString())
       .replace(/^\ufeff+/, "")
       .replace(/\r+\n|\r/g, "\n")
       .replace(FENCED, "$1$2");
@@ -24,14 +26,4 @@ export function readSavedText(file: string): string {
     const reason = errnoOf(error) === "ENOENT" ? "there is no such file" : messageOf(error);
     throw new UsageError(`Cannot read ${file}: ${reason}.`);
   }
-}
-
-function decode(bytes: Buffer): string {
-  const [first, second] = bytes;
-  // Without a mark, UTF-16 shows in the zero half of the first character, which is ASCII in any settings file.
-  const littleEndian = (first === 0xff && second === 0xfe) || (first !== 0 && second === 0);
-  const bigEndian = (first === 0xfe && second === 0xff) || (first === 0 && second !== 0);
-  if (!littleEndian && !bigEndian) return bytes.toString("utf8");
-  const units = bytes.subarray(0, bytes.length - (bytes.length % 2));
-  return (bigEndian ? units.swap16() : units).toString("utf16le");
 }

@@ -28,7 +28,7 @@ export function holdDirectory(real: string): HeldDirectory {
   return hasDescriptorPaths() ? holdByDescriptor(real) : holdByName(real);
 }
 
-export function swapped(real: string): Failure {
+export function replacedInUse(real: string): Failure {
   return new Failure("path_not_allowed", `Path '${real}' was moved or replaced while it was in use. Retry the call.`, {
     attemptedPath: real,
   });
@@ -38,7 +38,7 @@ function holdByDescriptor(real: string): HeldDirectory {
   const descriptor = openSync(real, O_PATH | constants.O_DIRECTORY);
   const held = descriptorPath(descriptor);
   try {
-    if (readlinkSync(held) !== real) throw swapped(real);
+    if (readlinkSync(held) !== real) throw replacedInUse(real);
   } catch (error) {
     closeSync(descriptor);
     throw error;
@@ -51,7 +51,7 @@ function holdByName(real: string): HeldDirectory {
   const identity = (): bigint => statSync(real + path.sep, { bigint: true }).ino;
   const held = identity();
   const confirm = (): void => {
-    if (realpathSync.native(real) !== real || identity() !== held) throw swapped(real);
+    if (realpathSync.native(real) !== real || identity() !== held) throw replacedInUse(real);
   };
   confirm();
   return {

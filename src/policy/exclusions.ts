@@ -120,11 +120,6 @@ export class Exclusions {
   }
 }
 
-/** Whether `exclude.secrets` covers a path. To ask about many, use one `Exclusions` of the kind `"secrets"`. */
-export function isSecret(confinement: Confinement, absolutePath: string, isDirectory: boolean): boolean {
-  return new Exclusions(confinement, "secrets").match(absolutePath, isDirectory) !== undefined;
-}
-
 function compile(text: string, ignoreCase: boolean): Ignore {
   const key = `${ignoreCase} ${text}`;
   const rules = compiled.get(key) ?? ignore({ ignoreCase }).add(text);

@@ -1,6 +1,7 @@
 import { isUtf8 } from "node:buffer";
 import { closeSync, constants, existsSync, fstatSync, openSync, readFileSync } from "node:fs";
 import path from "node:path";
+import { utf16TextOf } from "../platform/utf16.js";
 
 export const IGNORE_FILES = [".workgateignore", ".gooseignore"];
 
@@ -29,9 +30,5 @@ function readPatterns(file: string): string {
 }
 
 function decode(bytes: Buffer): string {
-  const zero = bytes.indexOf(0);
-  const mark = bytes.toString("hex", 0, 2);
-  if (mark === "fffe" || (mark !== "feff" && zero % 2 === 1)) return new TextDecoder("utf-16le").decode(bytes);
-  if (mark === "feff" || zero >= 0) return new TextDecoder("utf-16be").decode(bytes);
-  return isUtf8(bytes) ? new TextDecoder().decode(bytes) : bytes.toString("latin1");
+  return utf16TextOf(bytes) ?? (isUtf8(bytes) ? new TextDecoder().decode(bytes) : bytes.toString("latin1"));
 }

@@ -74,10 +74,10 @@ function repositoryAt(top: string): Repository | undefined {
   const common = pointedTo(path.join(own, "commondir"));
   if (common === undefined || !["HEAD", "objects"].every((name) => existsSync(path.join(common, name))))
     return undefined;
-  const isRecord = path.dirname(own) === path.join(common, "worktrees");
+  const isRegistered = path.dirname(own) === path.join(common, "worktrees");
   const pointsBack = pointedTo(path.join(own, "gitdir")) === dotGit;
   // A record inside the checkout is the session's own work, and vouches for nothing around it.
-  return isRecord && pointsBack && !isInside(top, own) ? { common, own } : undefined;
+  return isRegistered && pointsBack && !isInside(top, own) ? { common, own } : undefined;
 }
 
 function pointedTo(file: string, pattern = /^(.+)/): string | undefined {

@@ -3,7 +3,7 @@ import fs from "node:fs";
 import fc from "fast-check";
 import { expect, it, onTestFinished, vi } from "vitest";
 import { ignoresCase } from "../../src/platform/names.js";
-import { isSecret } from "../../src/policy/exclusions.js";
+import { Exclusions } from "../../src/policy/exclusions.js";
 import { checkNotExcluded, checkPath } from "../../src/policy/paths.js";
 import { narrowPolicy } from "../../src/policy/policy.js";
 import { confined } from "../support/bundled.js";
@@ -52,7 +52,8 @@ it("lets `!` act only within its own list or file", () => {
   write("root/sub/.workgateignore", "!a.tmp");
   const hidden = ["a.key", "a.p12", "a.log", "sub/a.tmp"];
   expect(excluded({ ...confinement, policy }, [...hidden, "kept.log"])).toEqual(hidden);
-  expect(hidden.filter((name) => isSecret(confinement, `${confinement.root}/${name}`, false))).toEqual(["a.p12"]);
+  const secrets = new Exclusions(confinement, "secrets");
+  expect(hidden.filter((name) => secrets.match(`${confinement.root}/${name}`, false))).toEqual(["a.p12"]);
 });
 
 it("excludes by a link's name as well as by its target's", () => {

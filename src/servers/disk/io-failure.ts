@@ -1,6 +1,6 @@
 import { getSystemErrorMap } from "node:util";
 import { errnoOf, Failure } from "../../errors.js";
-import { swapped } from "../../platform/held-directory.js";
+import { replacedInUse } from "../../platform/held-directory.js";
 
 const NO_SPACE = "cannot be written: the disk is full. Nothing was changed; free some space first";
 const NO_PERMISSION = "cannot be used: permission denied. get_file_info shows its mode";
@@ -25,7 +25,7 @@ export function pathFailure(code: Failure["code"], real: string, what: string): 
 export function ioFailure(error: unknown, real: string): unknown {
   const errno = error instanceof Failure ? undefined : errnoOf(error);
   if (errno === undefined) return error;
-  if (errno === "ELOOP") return swapped(real);
+  if (errno === "ELOOP") return replacedInUse(real);
   const description = [...getSystemErrorMap().values()].find(([name]) => name === errno)?.[1] ?? "error";
   const [code, what] = KNOWN[errno] ?? ["io_error", `cannot be used: ${description} (${errno})`];
   return pathFailure(code, real, what);

@@ -3,7 +3,7 @@ import { constants, type Stats } from "node:fs";
 import { type FileHandle, lstat, mkdir, open } from "node:fs/promises";
 import path from "node:path";
 import { errnoOf } from "../../errors.js";
-import { type HeldDirectory, holdDirectory, swapped } from "../../platform/held-directory.js";
+import { type HeldDirectory, holdDirectory, replacedInUse } from "../../platform/held-directory.js";
 import { entryAt } from "../../policy/real-path.js";
 import { ioFailure, pathFailure } from "./io-failure.js";
 
@@ -118,7 +118,7 @@ export function unless(errno: string): (error: unknown) => undefined {
 
 function requireRegular(real: string, stats: Stats): void {
   if (stats.isFile()) return;
-  if (stats.isSymbolicLink()) throw swapped(real);
+  if (stats.isSymbolicLink()) throw replacedInUse(real);
   if (stats.isDirectory()) throw ioFailure({ code: "EISDIR" }, real);
   throw pathFailure("invalid_arguments", real, "is a pipe, socket or device, not a regular file");
 }

@@ -1,3 +1,4 @@
+import { shellWord } from "../../../platform/programs.js";
 import { LoginNeeded } from "../../channel.js";
 import type { RemoteOptions } from "../options.js";
 import { type Challenge, unionOf } from "./challenge.js";
@@ -64,5 +65,5 @@ export class Bearer {
 }
 
 function asShellWord(word: string): string {
-  return /^[\w./:@-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+  return /^[\w./:@-]+$/.test(word) ? word : shellWord(word);
 }
