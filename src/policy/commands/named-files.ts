@@ -4,6 +4,7 @@ import { setImmediate } from "node:timers/promises";
 import { Failure } from "../../errors.js";
 import { isInside } from "../../platform/paths.js";
 import type { Confinement } from "../confinement.js";
+import { IGNORE_FILES } from "../ignore-file.js";
 import { checkNotExcluded, checkPath } from "../paths.js";
 import { realPathOrSame } from "../real-path.js";
 import { type Directory, LONGEST_PATH, locate } from "./directory.js";
@@ -89,7 +90,8 @@ function checkTarget(
 
 /** The sandbox has a /tmp of its own. Without one, the folders in /tmp may be other sessions'. */
 function isScratch(real: string, { root, stateDir, configFile, policy }: Confinement, sandboxed: boolean): boolean {
-  const governed = [root, stateDir, configFile, ...policy.paths.readable];
+  if (IGNORE_FILES.includes(path.basename(real).toLowerCase())) return false;
+  const governed = [root, stateDir, configFile && realPathOrSame(configFile), ...policy.paths.readable];
   const tmp = realPathOrSame("/tmp");
   if (governed.some((place) => place !== undefined && place !== tmp && isInside(place, real) && isInside(tmp, place))) {
     return false;

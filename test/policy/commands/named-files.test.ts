@@ -88,6 +88,16 @@ test("a root under /tmp keeps its protections, and a link in /tmp is followed", 
   expect(await judge(`echo > ${root}.link`, false)).toBe("path_not_allowed");
 });
 
+test("the configuration and an ignore file are not scratch files, even directly in /tmp", async () => {
+  const { confinement, root, at } = project();
+  const real = `/tmp/wgt-${process.pid}.json`;
+  fs.symlinkSync(real, at("linked.json"));
+  const linked = { ...confinement, configFile: at("linked.json") };
+  for (const line of [`echo > ${real}`, "echo > /tmp/.gooseignore"]) {
+    expect(outcomeOf(await judgeCommand(line, linked, { cwd: root, sandboxed: false }))).toBe("path_not_allowed");
+  }
+});
+
 test("a relative target needs a directory", async () => {
   const confinement = { ...project().confinement, root: undefined, workingDir: undefined };
   const judge = async (line: string) =>
