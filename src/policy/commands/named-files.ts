@@ -13,6 +13,7 @@ import type { Reading, Redirection } from "./reading.js";
 const DEVICE = /^\/dev\/(?:null|zero|full|u?random|tty|stdin|stdout|stderr|fd\/\d+)$/;
 /** The value of such an option names what a program is to leave alone. */
 const SKIPPING = /^--[a-z-]*(?:exclude|ignore)(?:-dir|-pattern)?=/;
+const SKIPS_NEXT = /^--exclude(?:-dir)?$/;
 const MOST_FAILED_MOVES = 4;
 const TURN_MS = 5;
 
@@ -39,7 +40,8 @@ export async function checkNamedFiles(reading: Reading, confinement: Confinement
       place = { directory, candidates: whereabouts(directory, false) };
       seen.clear();
     }
-    for (const name of words.slice(1).flatMap((word) => namesIn(word.path))) {
+    const used = words.slice(1).filter((_word, before) => !SKIPS_NEXT.test(words[before]?.literal ?? ""));
+    for (const name of used.flatMap((word) => namesIn(word.path))) {
       if (!isNew(name)) continue;
       for (const file of place?.candidates.map((candidate) => locate(candidate, name)) ?? []) {
         if (file !== undefined && existsSync(file)) checkNotExcluded(confinement, file);

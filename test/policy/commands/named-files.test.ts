@@ -69,6 +69,12 @@ test("no argument or redirection names an excluded file", async () => {
   expect(await exceptions("allow", [...harmless, `echo ${"a".repeat(5000)} ${"b".repeat(300)}`])).toEqual([]);
 });
 
+test("the word after --exclude is left alone, and no other", async () => {
+  const { exceptions } = project();
+  expect(await exceptions("allow", ["rsync -a --exclude .env . out", "tar cf a.tar --exclude .env ."])).toEqual([]);
+  expect(await exceptions("path_excluded", ["rg a --no-ignore .env", "grep --exclude x a .env"])).toEqual([]);
+});
+
 test("/tmp is open at its top, and in the sandbox all the way down", async () => {
   const [open, sandboxed] = [project(), project({ sandboxed: true })];
   expect(await open.exceptions("allow", ["echo > /tmp/f"])).toEqual([]);
