@@ -9,7 +9,7 @@ import type { Reading } from "./reading.js";
 const LONGEST_QUOTE = 200;
 
 /** Holds what a line would run to the command rules. Deny beats ask, and ask beats allow. */
-export function applyRules({ invocations, unreadable, unlisted }: Reading, rules: Rules): Decision {
+export function applyRules({ invocations, redirections, unreadable, unlisted }: Reading, rules: Rules): Decision {
   if (!hasRules(rules)) return ALLOW;
   const matching = (list: readonly string[]): { rule: string; command: string; certain: boolean }[] =>
     list.flatMap((rule) => {
@@ -43,6 +43,9 @@ export function applyRules({ invocations, unreadable, unlisted }: Reading, rules
         `it matches nothing in commands.allow (${quoted(list.join(", ")) || "empty"})`,
       );
   }
+  // A line can empty a file with no command at all.
+  const [redirection] = rules.allow.some((list) => list.length === 0) ? redirections : [];
+  if (redirection) return refusal(redirection.path, "commands.allow is empty, and allows no redirection either");
   const asked = matching(rules.ask).map(({ rule }) => rule);
   return asked.length > 0 ? { verdict: "ask", rule: [...new Set(asked)].join(", ") } : ALLOW;
 }

@@ -283,7 +283,7 @@ describe("allow", () => {
   });
 
   test("an empty list allows nothing, and every layer must match", async () => {
-    expect(await judging({ commands: { allow: [] } }).exceptions(REFUSED, ["ls"])).toEqual([]);
+    expect(await judging({ commands: { allow: [] } }).exceptions(REFUSED, ["ls", "> f", "[[ a ]] > f"])).toEqual([]);
     const { confinement, root } = allowing();
     const policy = narrowPolicy(confinement.policy, { commands: { allow: ["ls", "id"] } });
     const judge = (line: string) => judgeCommand(line, { ...confinement, policy }, { cwd: root, sandboxed: false });
