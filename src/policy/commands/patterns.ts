@@ -58,9 +58,13 @@ export function matcherOf(rule: string): (invocation: Invocation) => Match {
     const typed = words[0]?.literal;
     if (!typed || !namesProgram(typed, program)) return "no";
     const args = words.slice(1);
+    // If the only word of `rm "$file"` were an option, there would be nothing to remove.
+    const isOneFile = program === "rm" && args.length === 1 && !args[0]?.many;
     const matches = (guess: boolean): boolean =>
       hasOperands(operands, args, { program, valued, guess }) &&
-      options.every((option) => hasOption(option, args) || (guess && mayHaveOption(option, args, operands.length)));
+      options.every(
+        (option) => hasOption(option, args) || (guess && !isOneFile && mayHaveOption(option, args, operands.length)),
+      );
     return matches(false) ? "yes" : matches(true) ? "maybe" : "no";
   };
 }

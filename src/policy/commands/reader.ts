@@ -1,10 +1,11 @@
 import { forEachChild, parse } from "unbash";
 import type * as Bash from "unbash";
-import { argumentOf } from "./argument.js";
+import { type Argument, argumentOf } from "./argument.js";
 import { refuseRunaway, withinBounds } from "./effort.js";
 import { Programs, type Shell, subshell } from "./programs.js";
 import { type Reading, TooComplex, UNKNOWN } from "./reading.js";
 import { ambiguityOf, commandArgumentOf, differsInSh, inputOf } from "./syntax.js";
+import { pathsPrintedBy } from "./utilities.js";
 import { Variables } from "./variables.js";
 
 export interface ReadOptions {
@@ -61,7 +62,7 @@ class Reader {
     this.reading.unreadable ??= { text, reason };
   }
 
-  private visit(node: Bash.SyntaxNode, shell: Shell): void {
+  private visit(node: Bash.SyntaxNode, shell: Shell, piped?: Argument): void {
     if (++this.depth > DEEPEST_SYNTAX) throw new TooComplex();
     if (shell.dialect === "sh" && differsInSh(node)) {
       this.refuse(this.source, "sh may read this syntax differently from bash. Use bash -c");
@@ -71,13 +72,16 @@ class Reader {
     if (node.type === "Redirected") {
       for (const child of [...node.redirects, node.command]) this.visit(child, shell);
     } else if (node.type === "Pipeline" && node.commands.length > 1) {
-      for (const command of node.commands) this.visit(command, { ...shell });
+      for (const [at, command] of node.commands.entries()) {
+        this.visit(command, { ...shell }, outputOf(node.commands[at - 1]));
+      }
     } else {
       const inner = shellFor(node, shell);
       forEachChild(node, (child) => this.visit(child, inner));
     }
     if (node.type === "Command" && node.name) {
-      this.programs.run([node.name, ...node.args].map(commandArgumentOf), shell, inputOf(node));
+      const input = node.redirects.some(({ operator }) => operator.startsWith("<")) ? inputOf(node) : piped;
+      this.programs.run([node.name, ...node.args].map(commandArgumentOf), shell, input);
     }
     this.depth--;
   }
@@ -169,6 +173,11 @@ class Reader {
     if (!path || operator === "<&" || (operator === ">&" && /^\d*-?$/.test(path))) return;
     this.reading.redirections.push({ path, directory, access: operator === "<" ? "read" : "write" });
   }
+}
+
+function outputOf(node: Bash.SyntaxNode | undefined): Argument | undefined {
+  if (node?.type !== "Command" || !node.name) return undefined;
+  return pathsPrintedBy([node.name, ...node.args].map(commandArgumentOf));
 }
 
 /** The shell in which a node's children run. A `cd` in a copy is forgotten with it. */

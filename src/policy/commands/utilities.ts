@@ -2,7 +2,7 @@ import { type Argument, computedArgument, literalArgument, mayBe, substituted } 
 import { computed, optionParser, single, tailOf } from "./options.js";
 import type { Interpreter } from "./reading.js";
 
-const FROM_INPUT = computedArgument("", { many: true });
+const FOUND = "(the paths that find prints)";
 const FIND_RUNS = ["-exec", "-execdir", "-ok", "-okdir"];
 const FIND_WRITES = ["-delete", "-fprint", "-fprint0", "-fprintf", "-fls"];
 
@@ -13,22 +13,22 @@ const xargs: Interpreter = (args, effects) => {
   const { given, operands } = xargsOptions(args);
   if (given.has("help") || given.has("version")) return;
   let command = operands.length > 0 ? operands : [literalArgument("echo")];
+  const isFromFind = effects.input?.text === FOUND && !given.has("a") && !given.has("d");
+  const prefix = isFromFind ? (effects.input?.prefix ?? "") : "";
   const replacing = ["I", "i", "J"].filter((name) => given.has(name));
   for (const name of replacing) {
     const placeholder = given.get(name) ?? literalArgument("{}");
     const { literal } = placeholder;
     if (!literal) throw computed(placeholder);
-    command = command.map((word) => substituted(word, literal, { many: name === "J" }));
+    command = command.map((word) => substituted(word, literal, { prefix, many: name === "J" }));
   }
   // A count that follows -I cancels it.
   const appends = replacing.length === 0 || ["J", "L", "l", "n"].some((name) => given.has(name));
-  effects.runs(appends ? [...command, FROM_INPUT] : command);
+  effects.runs(appends ? [...command, computedArgument("", { prefix, many: true })] : command);
 };
 
 const find: Interpreter = (args, effects) => {
-  const starts = args.findIndex(({ prefix }) => /^[-(!]/.test(prefix));
-  const fromFile = args.some((word) => mayBe(word, "-files0-from"));
-  const prefix = starts === 1 && !fromFile ? (args[0]?.prefix.charAt(0) ?? "") : "";
+  const prefix = startOfFound(args);
   const lastEnd = args.findLastIndex((word) => mayBe(word, ";") || mayBe(word, "+"));
   let certainUntil = 0;
   args.forEach((word, at) => {
@@ -46,6 +46,21 @@ const find: Interpreter = (args, effects) => {
     effects.runs(words.map((inner) => substituted(inner, "{}", found)));
   });
 };
+
+/** What each path that find gives is sure to begin with. */
+function startOfFound(args: readonly Argument[]): string {
+  const starts = args.findIndex(({ prefix }) => /^[-(!]/.test(prefix));
+  const fromFile = args.some((word) => mayBe(word, "-files0-from"));
+  return starts === 1 && !fromFile ? (args[0]?.prefix.charAt(0) ?? "") : "";
+}
+
+/** What a command writes to a pipe, if it is a find that prints paths and nothing else. */
+export function pathsPrintedBy([program, ...args]: readonly Argument[]): Argument | undefined {
+  const printsMore = (word: Argument): boolean =>
+    [...FIND_RUNS, ...FIND_WRITES, "-printf", "-ls"].some((action) => mayBe(word, action));
+  if (program?.literal !== "find" || args.some(printsMore)) return undefined;
+  return computedArgument(FOUND, { prefix: startOfFound(args), many: true });
+}
 
 function endsCommand(args: readonly Argument[], at: number): boolean {
   return args[at]?.literal === ";" || (args[at]?.literal === "+" && args[at - 1]?.literal === "{}");

@@ -218,6 +218,29 @@ describe("deny", () => {
     expect(await exceptions("allow", passed)).toEqual([]);
   });
 
+  test("a computed word that can only be a file is not taken for rm's options", async () => {
+    const { exceptions } = judging({ commands: { deny: ["rm -rf", "git push"] } });
+    const passed = table`
+      for f in *.tmp; do rm "$f"; done
+      ls *.tmp | xargs -I{} rm {}
+      find . -name '*.pyc' | xargs rm -f
+      find build -type f -print0 2>/dev/null | xargs -0 rm`;
+    expect(await exceptions("allow", passed)).toEqual([]);
+    const refused = table`
+      rm "$a" b
+      rm "$@"
+      echo -rf a | xargs rm
+      find . -name a | xargs rm -rf
+      find . -printf '-rf a' | xargs rm
+      find . -exec echo -rf a ';' | xargs rm
+      find . -type f | xargs rm < list
+      find . -type f | xargs -a list rm
+      find . -type f | sed s/./-rf/ | xargs rm
+      find . -type f | sh
+      find push -type d | xargs git`;
+    expect(await exceptions(REFUSED, refused)).toEqual([]);
+  });
+
   test("names the command and the rule, with control characters made visible", async () => {
     const { failure } = await denying().decide("ls && env touch '\u001b[2J'");
     expect(failure.message).toBe("`touch '\\u001b[2J'` is not allowed: it matches 'touch' in commands.deny.");
