@@ -1,5 +1,6 @@
 import { Failure } from "../../../errors.js";
 import { judgeCommand, judgeInput } from "../../../policy/commands/index.js";
+import { hasRules } from "../../../policy/policy.js";
 import { delayOf, within } from "../../../time.js";
 import type { Answer } from "../../tool.js";
 import { withProjects } from "../projects.js";
@@ -13,6 +14,8 @@ const GLANCE_MS = 300;
 const BUSY_PATIENCE_MS = 2000;
 const CONTROL_C = "\x03";
 const CONTROL_D = "\x04";
+/** With no command rules, input is shell code only for such a command. To another program `</div>` is no redirection. */
+const MAY_RUN_A_SHELL = /\b(?:r?bash|(?:d?a|m?k|t?c|z|fi)?sh|shell|su|sudo|eval)\b|\/dev\/stdin/i;
 
 export interface TerminalCommand {
   readonly command: string;
@@ -84,7 +87,10 @@ export async function sendInput(input: string, terminal: Terminal, request: Requ
   const { confinement, sandboxed, context } = request;
   if (terminal.running) {
     const { running } = terminal;
-    await obey(request, await judgeInput(input, confinement, { cwd: terminal.directory, persistent: true, sandboxed }));
+    if (hasRules(confinement.policy.commands) || MAY_RUN_A_SHELL.test(terminal.lastCommand ?? "")) {
+      const setting = { cwd: terminal.directory, persistent: true, sandboxed };
+      await obey(request, await judgeInput(input, confinement, setting));
+    }
     if (input === CONTROL_C) await terminal.interrupt();
     else {
       const isLast = input.endsWith(CONTROL_D);

@@ -139,6 +139,18 @@ test("commands and input are judged where the terminal is now", async () => {
   expect((await call("list_terminals")).terminals).toMatchObject([t]);
 });
 
+test("with no command rules, input is held to the path rules only where a shell may read it", async () => {
+  const { run, call, write } = shellSession({ sandbox: "off" });
+  write("root/.env", "s3cret");
+  const send = async (command: string, input: string) => {
+    const { terminalId } = await run(command, { background: true });
+    return (await call("send_input", { terminalId, input })).code;
+  };
+  expect(await send("cat", "<p>Copy .env to the server</p>\n")).toBeUndefined();
+  for (const shell of ["bash", "env A=1 /bin/sh -s", "$SHELL"])
+    expect(await send(shell, "cat .env\n")).toBe("path_excluded");
+});
+
 test("a line typed in pieces is judged whole", async () => {
   const { run, call, write } = shellSession({ sandbox: "off" });
   write("root/.env", "s3cret");
