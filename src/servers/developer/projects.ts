@@ -3,21 +3,23 @@ import { isInside } from "../../platform/paths.js";
 import type { Target } from "../../policy/commands/scaffolds.js";
 import type { Confinement } from "../../policy/confinement.js";
 import { entryAt, realPathOrSame } from "../../policy/real-path.js";
-import type { Grant, Project } from "../grant.js";
+import { inTurn } from "../disk/turns.js";
+import type { Project } from "../grant.js";
+import type { CallContext } from "../server.js";
 import type { Answer } from "../tool.js";
 
 const MOST_TARGETS = 100;
 
-/** The names that are being scaffolded now, in any session, each with the end of its command. */
-const underway = new Map<string, Promise<unknown>>();
+/** A command's answer. One that goes on in the background has its exit code to come. */
+export type Ran = Answer & { readonly outlasting?: Promise<number> };
 
 /** Runs a command, unless it would scaffold a project that exists, and stores the projects that it makes. */
 export async function withProjects(
   command: string,
   cwd: string | undefined,
   confinement: Confinement,
-  projects: Grant["projects"],
-  run: () => Promise<Answer>,
+  { grant: { projects }, signal }: CallContext,
+  run: () => Promise<Ran>,
 ): Promise<Answer> {
   const { root } = confinement;
   if (root === undefined || projects.commands.length === 0) return run();
@@ -27,31 +29,26 @@ export async function withProjects(
   if (targets.length === 0) return run();
   if (targets.length > MOST_TARGETS) throw new Failure("too_large", "This scaffolds too many projects. Split it up.");
 
-  return inTurn(
-    targets.map(({ name }) => `${root}\0${name}`),
-    async () => {
-      refuseExisting(targets, await projects.list(root));
-      const absent = new Set(targets.filter(({ path }) => entryAt(path) === undefined));
-      const answer = await run();
+  const names = targets.map(({ name }) => `project ${root}\0${name}`);
+  return inTurn(names, signal, async () => {
+    refuseExisting(targets, await projects.list(root));
+    const absent = new Set(targets.filter(({ path }) => entryAt(path) === undefined));
+    const storeIfPassed = async (exitCode: unknown): Promise<Project[]> => {
+      if (exitCode !== 0) return [];
       const made = scaffolds.flatMap((candidates) => {
         const target = candidates.find((each) => absent.has(each) && entryAt(each.path)?.isDirectory());
         const project = target && { name: target.name, path: realPathOrSame(target.path) };
         return project && isInside(root, project.path) ? [project] : [];
       });
       for (const project of made) await projects.add(root, project);
-      return made.length > 0 ? announce(answer, made) : answer;
-    },
-  );
-}
-
-async function inTurn<Result>(keys: readonly string[], work: () => Promise<Result>): Promise<Result> {
-  const result = Promise.allSettled(keys.flatMap((key) => underway.get(key) ?? [])).then(work);
-  for (const key of keys) underway.set(key, result);
-  try {
-    return await result;
-  } finally {
-    for (const key of keys) if (underway.get(key) === result) underway.delete(key);
-  }
+      return made;
+    };
+    const answer = await run();
+    // No call is left to tell of a failure to store it.
+    answer.outlasting?.then(storeIfPassed).catch(() => {});
+    const made = await storeIfPassed(answer.data.exitCode);
+    return made.length > 0 ? announce(answer, made) : answer;
+  });
 }
 
 function refuseExisting(targets: readonly Target[], known: readonly Project[]): void {

@@ -3,6 +3,7 @@ import { promisify } from "node:util";
 import { expect, test } from "vitest";
 import { withProjects } from "../../../src/servers/developer/projects.js";
 import { confined } from "../../support/bundled.js";
+import { shellSession } from "../../support/commands.js";
 
 function workspace() {
   const world = confined();
@@ -18,7 +19,7 @@ function workspace() {
     add: async (_root, project) => void stored.push(project),
   };
   const run = (command: string, cwd = root) =>
-    withProjects(command, cwd, confinement, projects, async () => {
+    withProjects(command, cwd, confinement, { grant: { projects }, signal: new AbortController().signal }, async () => {
       const env = { PATH: `${world.at("bin")}:${process.env.PATH}` };
       await promisify(execFile)("bash", ["--norc", "-c", command], { cwd, env });
       return { text: "done", data: { exitCode: 0 } };
@@ -71,4 +72,18 @@ test("a failure leaves the name to the next in line", async () => {
   const { run, stored } = workspace();
   await Promise.allSettled([run("false && cargo new demo"), run("cargo new demo")]);
   expect(stored.map(({ name }) => name)).toEqual(["demo"]);
+});
+
+test("a background command makes a project only when it has succeeded", async () => {
+  const { run, call, write, root } = shellSession({ sandbox: "off" });
+  write("root/init.sh", 'mkdir "$1"; read status; exit "$status"');
+  const stored = [];
+  const projects = { commands: ["init.sh"], list: async () => stored, add: async (_root, made) => stored.push(made) };
+  await run("bash init.sh quick <<< 1", { background: true }, { projects });
+  for (const [name, input] of Object.entries({ failed: "1\n", slow: "0\n" })) {
+    const { terminalId } = await run(`bash init.sh ${name}`, { background: true }, { projects });
+    expect(stored).toEqual([]);
+    await call("send_input", { terminalId, input });
+  }
+  await expect.poll(() => stored).toEqual([{ name: "slow", path: `${root}/slow` }]);
 });

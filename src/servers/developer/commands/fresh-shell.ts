@@ -15,7 +15,7 @@ const DISCARD_PAUSE_MS = 5;
 export async function runInFreshShell(command: string, request: Request, timeoutMs: number): Promise<Answer> {
   const { confinement, workingDir, sandboxed, context } = request;
   await obey(request, await judgeCommand(command, confinement, { cwd: workingDir, persistent: false, sandboxed }));
-  return withProjects(command, workingDir, confinement, context.grant.projects, () => run(command, request, timeoutMs));
+  return withProjects(command, workingDir, confinement, context, () => run(command, request, timeoutMs));
 }
 
 async function run(command: string, request: Request, timeoutMs: number): Promise<Answer> {

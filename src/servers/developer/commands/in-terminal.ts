@@ -3,7 +3,7 @@ import { judgeCommand, judgeInput } from "../../../policy/commands/index.js";
 import { hasRules } from "../../../policy/policy.js";
 import { delayOf, within } from "../../../time.js";
 import type { Answer } from "../../tool.js";
-import { withProjects } from "../projects.js";
+import { type Ran, withProjects } from "../projects.js";
 import { waitFor } from "./bash.js";
 import { Reply } from "./reply.js";
 import { checkText, obey, type Request } from "./request.js";
@@ -44,7 +44,7 @@ export async function runInTerminal(order: TerminalCommand, request: Request): P
       request,
       await judgeCommand(command, confinement, { cwd, persistent: !terminal.isForOneCommand, sandboxed }),
     );
-    return withProjects(command, cwd, confinement, context.grant.projects, () => run(order, terminal, request));
+    return withProjects(command, cwd, confinement, context, () => run(order, terminal, request));
   });
   return answer.finally(async () => {
     // A command that was refused leaves no terminal behind.
@@ -52,7 +52,7 @@ export async function runInTerminal(order: TerminalCommand, request: Request): P
   });
 }
 
-async function run(order: TerminalCommand, terminal: Terminal, request: Request): Promise<Answer> {
+async function run(order: TerminalCommand, terminal: Terminal, request: Request): Promise<Ran> {
   const { command, background, timeoutMs } = order;
   const { signal } = request.context;
   const place = await request.place();
@@ -76,10 +76,11 @@ async function run(order: TerminalCommand, terminal: Terminal, request: Request)
   }
   const ending = ended !== "timeout" ? ended : background ? "running" : { timeoutMs: waitMs };
   const nextOffset = background ? terminal.log.end : undefined;
-  return reply.finish(
+  const answer = reply.finish(
     { ending, workingDir: directory ?? terminal.directory, terminalId: terminal.id, nextOffset },
     place,
   );
+  return ending === "running" ? { ...answer, outlasting: done } : answer;
 }
 
 /** Gives input to the terminal's running command, or types it at its prompt, and waits a moment for the effect. */
