@@ -2,7 +2,8 @@ import path from "node:path";
 import type { Policy } from "../policy/policy.js";
 import type { View } from "./view.js";
 
-const REFUSED_WRITE = /read-only file system/i;
+/** The second is all that git says of a push to a remote that it cannot write. */
+const REFUSED_WRITE = /read-only file system|unable to create temporary object directory/i;
 const REFUSED_REPLACEMENT = /device or resource busy|resource busy or locked/i;
 const GIT_CONTROL = /config file|\.git\/(?:config|hooks|worktrees)/;
 const NO_NETWORK =
