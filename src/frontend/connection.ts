@@ -1,4 +1,4 @@
-import { type Cancellation, Withdrawn } from "../cancellation.js";
+import { Withdrawn } from "../cancellation.js";
 import type { Gateway } from "../gateway/gateway.js";
 import type { Listener } from "../gateway/listeners.js";
 import type { Member } from "../protocol/json.js";
@@ -15,8 +15,8 @@ import {
 } from "../protocol/message.js";
 import { type Params, readParams } from "../protocol/params.js";
 import type { ListKind } from "../protocol/versions.js";
-import { Roster } from "../roster.js";
 import { Line, type Origin } from "../session/origin.js";
+import { InFlight } from "./in-flight.js";
 import { LegacyState } from "./legacy.js";
 import { isModern, serveModern } from "./modern.js";
 import { relayedNotification } from "./relaying.js";
@@ -32,8 +32,7 @@ interface Stream {
 export class Connection implements Listener {
   readonly line: Line;
   readonly legacy: LegacyState;
-  /** An id need not be unique, even among requests in flight. */
-  readonly inFlight = new Roster<{ readonly id: string; readonly cancellation: Cancellation }>();
+  readonly inFlight = new InFlight();
   stream: Stream | undefined;
   /** The session of a call that names none. */
   home: string | undefined;
@@ -47,6 +46,7 @@ export class Connection implements Listener {
     this.line = new Line(id);
     this.legacy = new LegacyState(gateway, this.line, (text, droppable) => this.stream?.send(text, droppable) ?? false);
     gateway.listeners.add(this);
+    this.line.onServed = (key) => gateway.listeners.review(this, key);
   }
 
   get sessions(): ReadonlySet<string> {
@@ -116,7 +116,7 @@ export class Connection implements Listener {
     if (this.line.closed) return;
     this.line.close();
     this.gateway.listeners.delete(this);
-    for (const { cancellation } of this.inFlight) cancellation.cancel(new Withdrawn("The agent has gone."));
+    if (this.inFlight.size > 0) this.inFlight.cancelAll(new Withdrawn("The agent has gone."));
     this.legacy.close();
     this.stream?.end();
     this.stream = undefined;
@@ -137,10 +137,7 @@ export class Connection implements Listener {
         if (request.method === "initialize") this.home = this.line.latest;
         outlet.finish(text, status);
       },
-      watch: (cancellation) => {
-        const slot = this.inFlight.add({ id: request.id, cancellation });
-        return () => this.inFlight.remove(slot);
-      },
+      watch: (cancellation) => this.inFlight.add(request.id, cancellation),
     };
     if (isModern(request, params)) serveModern(this.gateway, request, params, { origin, line: this.line, reply });
     else this.legacy.serve(request, params, origin, reply);
@@ -150,7 +147,6 @@ export class Connection implements Listener {
     if (method === "notifications/roots/list_changed") this.line.forgetRoot();
     if (method !== "notifications/cancelled") return;
     const named = memberNamed(params, "requestId")?.text;
-    for (const { cancellation, id } of this.inFlight)
-      if (id === named) cancellation.cancel(new Withdrawn("The agent cancelled it."));
+    if (named !== undefined) this.inFlight.cancel(named, new Withdrawn("The agent cancelled it."));
   }
 }

@@ -83,7 +83,7 @@ class ListenStream implements Listener {
     this.send("notifications/subscriptions/acknowledged", [
       member("notifications", { ...granted, ...(watched.length > 0 && { resourceSubscriptions: watched }) }),
     ]);
-    if (!this.ended) this.gateway.listeners.add(this);
+    if (!this.ended) this.gateway.listeners.add(this, this.round.line !== undefined);
     return resultOf({});
   }
 

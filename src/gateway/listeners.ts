@@ -15,19 +15,45 @@ export interface Listener {
   close(): void;
 }
 
-export class Listeners extends Set<Listener> {
+/** Indexed by session, so that what concerns one does not cost a look at every connection. */
+export class Listeners implements Iterable<Listener> {
+  private readonly all = new Set<Listener>();
+  private readonly bySession = new Map<string, Set<Listener>>();
+  private readonly unindexed = new Set<Listener>();
+
+  /** Each change of its sessions is followed by `review`, unless it says that they change unannounced. */
+  add(listener: Listener, changesUnannounced = false): void {
+    this.all.add(listener);
+    if (changesUnannounced) this.unindexed.add(listener);
+    else for (const key of listener.sessions) this.review(listener, key);
+  }
+
+  delete(listener: Listener): void {
+    this.all.delete(listener);
+    if (!this.unindexed.delete(listener)) for (const key of listener.sessions) this.review(listener, key);
+  }
+
+  review(listener: Listener, key: string): void {
+    const known = this.bySession.get(key);
+    if (this.all.has(listener) && listener.sessions.has(key))
+      this.bySession.set(key, (known ?? new Set<Listener>()).add(listener));
+    else if (known?.delete(listener) && known.size === 0) this.bySession.delete(key);
+  }
+
   /** Without `sessions`, it concerns everybody. */
   listChanged(kind: ListKind, sessions?: ReadonlySet<string>): void {
-    for (const listener of this) if (!sessions || overlap(sessions, listener.sessions)) listener.listChanged(kind);
+    const concerned = sessions ? new Set([...sessions].flatMap((key) => this.of(key))) : this.all;
+    for (const listener of concerned) listener.listChanged(kind);
   }
 
   of(session: string): Listener[] {
-    return [...this].filter(({ sessions }) => sessions.has(session));
+    return [
+      ...(this.bySession.get(session) ?? []),
+      ...[...this.unindexed].filter(({ sessions }) => sessions.has(session)),
+    ];
   }
-}
 
-function overlap(one: ReadonlySet<string>, other: ReadonlySet<string>): boolean {
-  if (one.size > other.size) return overlap(other, one);
-  for (const key of one) if (other.has(key)) return true;
-  return false;
+  [Symbol.iterator](): Iterator<Listener> {
+    return this.all.values();
+  }
 }

@@ -36,6 +36,8 @@ export class Line {
   /** A legacy client's first root: `null` if it has none, a promise while it is being asked. */
   root: string | null | Promise<unknown> | undefined;
   closed = false;
+  /** Hears of each key that joins or leaves `served`. */
+  onServed: ((key: string) => void) | undefined;
   private onClose: Set<() => void> | undefined;
 
   /** Over HTTP, `id` is the `Mcp-Session-Id`. Servers never see it: the session has an id of its own. */
@@ -44,9 +46,14 @@ export class Line {
   serve({ key }: Session): void {
     if (this.latest === key) return;
     this.latest = key;
-    this.served.delete(key);
+    const isKnown = this.served.delete(key);
     this.served.add(key);
-    if (this.served.size > MOST_SERVED) this.served.delete(this.served.values().next().value as string);
+    if (isKnown) return;
+    this.onServed?.(key);
+    if (this.served.size <= MOST_SERVED) return;
+    const oldest = this.served.values().next().value as string;
+    this.served.delete(oldest);
+    this.onServed?.(oldest);
   }
 
   /** Gives a function that stops watching. */
