@@ -14,7 +14,7 @@ const [CALLS, ROUNDS, SESSIONS] = [4000, 7, 10_000];
 const report = new Report();
 
 const port = await freePort();
-// A call writes nothing, so it would cost the same with the append-only file on.
+// The measured calls write nothing, so they would cost the same with the append-only file on.
 const flags = `--bind 127.0.0.1 --port ${port} --appendonly no --dir`.split(" ");
 const server = spawn("redis-server", [...flags, base], { stdio: "ignore" });
 process.prependListener("exit", () => server.kill("SIGKILL"));

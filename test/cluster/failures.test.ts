@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { basename, dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { describe, expect, it, onTestFinished } from "vitest";
+import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { cluster, pidOf, startRedis } from "../support/cluster.js";
 import { isRunning, mirror, world } from "../support/gateway.js";
 import { lacks } from "../support/needs.js";
@@ -125,6 +125,23 @@ describe.skipIf(lacks("redis"))("a cluster", () => {
     }
     expect((await c.nodes[1].api("GET", "/v1/sessions/never")).status).toBe(404);
     await afterwards();
+  });
+
+  it("delivers no call whose turn comes after the lease has run out, before any timer has noticed", async () => {
+    const c = await cluster(0);
+    const session = await (await c.library()).sessions.create({ workingDir: c.a });
+    await session.callTool("shared__inspect");
+    const now = performance.now.bind(performance);
+    const onProgress = () => void vi.spyOn(performance, "now").mockImplementation(() => now() + 6000);
+    onTestFinished(() => void vi.restoreAllMocks());
+    const first = session.callTool(
+      "shared__notify",
+      { method: "notifications/progress", everyMs: 100 },
+      { onProgress },
+    );
+    const [, queued] = await Promise.all([first, session.callTool("shared__echo")]);
+    expect(queued._meta["workgate/error"].code).toBe("server_unavailable");
+    expect(c.received("tools/call").map(({ params }) => params.name)).toEqual(["inspect", "notify"]);
   });
 
   it("ends a node's sessions when Redis has forgotten a claim, as after a failover", async () => {

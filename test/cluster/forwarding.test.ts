@@ -1,6 +1,5 @@
 import fs from "node:fs";
-import { describe, expect, it, onTestFinished, vi } from "vitest";
-import { createGateway } from "../../src/index.js";
+import { describe, expect, it, vi } from "vitest";
 import { cluster, pidOf } from "../support/cluster.js";
 import { isRunning, OWNER_TOKEN } from "../support/gateway.js";
 import { lacks } from "../support/needs.js";
@@ -150,10 +149,7 @@ describe.skipIf(lacks("redis"))("nodes behind a round-robin proxy", () => {
 
   it("take a library's calls to the owner, and leave no lease when it closes", async () => {
     const c = await cluster(1);
-    vi.stubEnv("WORKGATE_TOKEN", OWNER_TOKEN).stubEnv("WORKGATE_STATE_DIR", c.at("library"));
-    onTestFinished(() => void vi.unstubAllEnvs());
-    const gateway = await createGateway(c.shared as never);
-    onTestFinished(() => gateway.close());
+    const gateway = await c.library();
     const agent = await c.nodes[0].pinned({ workingDir: c.a });
     const [pid, session] = [await pidOf(agent), await gateway.sessions.resume(agent.session.token)];
     expect(JSON.parse((await session.callTool("m__inspect")).content[0].text).pid).toBe(pid);

@@ -3,7 +3,8 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import http from "node:http";
 import net, { type AddressInfo } from "node:net";
-import { expect, onTestFinished } from "vitest";
+import { expect, onTestFinished, vi } from "vitest";
+import { createGateway } from "../../src/index.js";
 import { type AgentOptions, WebAgent } from "./agent.js";
 import { developer, mirror, OWNER_TOKEN, world } from "./gateway.js";
 
@@ -51,7 +52,7 @@ async function startProxy(ports: number[]) {
     request.pipe(onward.on("error", () => response.destroy()));
     response.on("close", () => onward.destroy());
   });
-  onTestFinished(() => void proxy.close().closeAllConnections());
+  onTestFinished(() => proxy.close().closeAllConnections());
   return `http://127.0.0.1:${await listen(proxy)}/mcp`;
 }
 
@@ -59,7 +60,11 @@ async function startProxy(ports: number[]) {
 export async function cluster(count = 2, settings = {}) {
   const w = world();
   const redis = await startRedis(w.dir("redis"));
-  const mcpServers = { developer, m: mirror({}, { scope: "session" }), shared: mirror({ journal: w.journal }) };
+  const mcpServers = {
+    developer,
+    m: mirror({}, { scope: "session" }),
+    shared: mirror({ journal: w.journal }, { concurrency: 1 }),
+  };
   const shared = {
     mcpServers,
     workspace: { allowedPaths: [w.projects] },
@@ -79,7 +84,14 @@ export async function cluster(count = 2, settings = {}) {
     onTestFinished(() => made.sockets.destroy());
     return made.start();
   };
-  return { ...w, redis, shared, nodes, agent };
+  /** One more node, in this process. */
+  async function library() {
+    vi.stubEnv("WORKGATE_TOKEN", OWNER_TOKEN).stubEnv("WORKGATE_STATE_DIR", w.at("library"));
+    const gateway = await createGateway(shared as never);
+    onTestFinished(() => gateway.close().finally(() => vi.unstubAllEnvs()));
+    return gateway;
+  }
+  return { ...w, redis, nodes, agent, library };
 }
 
 export const pidOf = async (agent: WebAgent, options = {}): Promise<number> =>
