@@ -35,8 +35,16 @@ export async function isConfined(policy: Policy): Promise<boolean> {
   return policy.sandbox !== "off" && (await sandboxStatus()).available;
 }
 
+/** The same, but throws `sandbox_unavailable` where the policy lets no command run without one. */
+export async function confinesCommands(policy: Policy): Promise<boolean> {
+  if (policy.sandbox === "required") await requireSandbox(policy, 'policy.sandbox "required"');
+  if (policy.readOnly) await requireSandbox(policy, "policy.readOnly");
+  if (!policy.network) await requireSandbox(policy, "policy.network false");
+  return isConfined(policy);
+}
+
 /** Throws `sandbox_unavailable` unless there is a sandbox for `what`, the setting that needs one. */
-export async function requireSandbox(policy: Policy, what: string): Promise<void> {
+async function requireSandbox(policy: Policy, what: string): Promise<void> {
   const found = policy.sandbox === "off" ? undefined : await sandboxStatus();
   if (found?.available) return;
   const reason = found?.reason ?? "policy.sandbox is off. The user can set it to auto.";

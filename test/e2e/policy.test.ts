@@ -270,6 +270,13 @@ describe("the gateway's own toolsets", () => {
     expect((await agent.call("set_current_directory", { path: w.a })).code).toBe(-32602);
   });
 
+  test("policy: test_command refuses what could not run for want of a sandbox", async () => {
+    const w = world();
+    const config = { mcpServers: {}, policy: { sandbox: "off", network: false }, gateway: { toolsets: ["policy"] } };
+    const { data } = await (await w.stdio(config, { cwd: w.a })).call("test_command", { command: "ls" });
+    expect(data).toMatchObject({ success: true, allowed: false, rule: "sandbox_unavailable" });
+  });
+
   test("servers: touch only what no other session is using", async () => {
     const w = world();
     const agent = await w.stdio(

@@ -3,7 +3,7 @@ import { z } from "zod";
 import { Failure } from "../../errors.js";
 import { judgeCommand } from "../../policy/commands/index.js";
 import { checkPath, type PathUse } from "../../policy/paths.js";
-import { type Answer, defineTool } from "../../servers/tool.js";
+import { type Answer, asFailure, defineTool } from "../../servers/tool.js";
 import { realDirectory, spelledPath } from "../../session/directory.js";
 import { approve } from "../approval.js";
 import { type OwnContext, type OwnTool, requireSession } from "./context.js";
@@ -109,8 +109,11 @@ async function testCommand(command: string, { gateway, seat }: OwnContext): Prom
   const { commandBytes } = gateway.config.limits;
   if (Buffer.byteLength(command) > commandBytes)
     throw new Failure("too_large", `The command is longer than limits.commandBytes (${commandBytes}).`);
-  const sandboxed = await (await import("../../sandbox/index.js")).isConfined(seat.policy);
-  const decision = await judgeCommand(command, seat.confinement, { cwd: seat.workingDir, sandboxed });
+  const { confinesCommands } = await import("../../sandbox/index.js");
+  const decision = await confinesCommands(seat.policy).then(
+    (sandboxed) => judgeCommand(command, seat.confinement, { cwd: seat.workingDir, sandboxed }),
+    (error: unknown) => ({ verdict: "deny" as const, failure: asFailure(error) }),
+  );
   if (decision.verdict === "allow")
     return { text: "Allowed.", data: { allowed: true, needsApproval: false, rule: null } };
   if (decision.verdict === "ask") {

@@ -2,7 +2,7 @@ import { workingDirOf } from "../../../context.js";
 import { Failure } from "../../../errors.js";
 import type { Confinement } from "../../../policy/confinement.js";
 import type { Decision } from "../../../policy/decision.js";
-import { isConfined, requireSandbox, sandboxStatus } from "../../../sandbox/index.js";
+import { confinesCommands, sandboxStatus } from "../../../sandbox/index.js";
 import type { CallContext, ToolsetOptions } from "../../server.js";
 import { commandEnvironment } from "./environment.js";
 import type { Place } from "./place.js";
@@ -67,10 +67,7 @@ export async function obey({ context }: Request, ...decisions: Decision[]): Prom
 }
 
 async function decideSandbox({ policy }: Confinement, options: ToolsetOptions): Promise<boolean> {
-  if (await isConfined(policy)) return true;
-  if (policy.sandbox === "required") await requireSandbox(policy, 'policy.sandbox "required"');
-  if (policy.readOnly) await requireSandbox(policy, "policy.readOnly");
-  if (!policy.network) await requireSandbox(policy, "policy.network false");
+  if (await confinesCommands(policy)) return true;
   const status = policy.sandbox === "auto" ? await sandboxStatus() : undefined;
   if (status?.available === false && !warned.has(options)) {
     warned.add(options);
