@@ -29,7 +29,7 @@ export async function checkNamedFiles(reading: Reading, confinement: Confinement
   };
 
   for (const redirection of reading.redirections) {
-    for (const target of targetsOf(redirection)) {
+    for (const target of targetsOf(redirection, confinement)) {
       if (isNew(`${redirection.access} ${target}`)) checkTarget(target, redirection.access, confinement, sandboxed);
     }
     await shareEventLoop();
@@ -68,9 +68,13 @@ function whereabouts(directory: Directory, trustMentions: boolean): Directory[] 
   return places;
 }
 
-function targetsOf({ path: target, directory }: Redirection): string[] {
+function targetsOf({ path: target, directory }: Redirection, { workingDir }: Confinement): string[] {
   if (DEVICE.test(target)) return [];
   if (path.isAbsolute(target)) return [target];
+  if (directory.path === undefined && workingDir !== undefined) {
+    const text = `Path '${target}' is relative, and this command does not run in the working directory. Retry with an absolute path.`;
+    throw new Failure("path_not_allowed", text, { attemptedPath: target });
+  }
   if (directory.lost && target.includes("..")) return [];
   // To the path policy a leading `~` is the home directory; here it was quoted.
   return whereabouts(directory, true).map((place) => locate(place, target) ?? `./${target}`);

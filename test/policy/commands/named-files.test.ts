@@ -110,3 +110,11 @@ test("a relative target needs a directory", async () => {
     outcomeOf(await judgeCommand(line, confinement, { cwd: undefined, sandboxed: false }));
   expect([await judge("echo > f"), await judge("echo a > /dev/null")]).toEqual(["directory_not_set", "allow"]);
 });
+
+test("a relative target is refused for a server that runs elsewhere", async () => {
+  const { confinement, root } = project();
+  const judge = async (line: string) =>
+    outcomeOf(await judgeCommand(line, confinement, { cwd: undefined, sandboxed: false }));
+  const lines = ["echo > f", `echo > ${root}/f`, `cd ${root} && echo > f`, "ls 2>&1"];
+  expect(await Promise.all(lines.map(judge))).toEqual(["path_not_allowed", "allow", "allow", "allow"]);
+});
