@@ -54,7 +54,10 @@ export class BackgroundClient {
       this.inputEnded = true;
       this.advance();
     });
-    this.output.on("drain", () => this.socket?.resume());
+    this.output.on("drain", () => {
+      this.socket?.resume();
+      this.input.resume();
+    });
     await new Promise<void>((resolve) => {
       this.done = resolve;
       for (const stream of [this.input, this.output]) stream.on("error", () => resolve());
@@ -126,6 +129,8 @@ export class BackgroundClient {
     }
     if (this.inputEnded) this.socket.end();
     else if (this.socket.writableLength > MOST_QUEUED) this.input.pause();
+    // An agent that does not read its answers gets to ask no more questions.
+    else if (this.ledger.isFull && this.output.writableNeedDrain) this.input.pause();
   }
 
   private async reopen(): Promise<void> {

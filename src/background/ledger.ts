@@ -12,6 +12,7 @@ import {
 
 const REPLAY_ID = '"workgate-replay"';
 const MOST_REPLAYED = 2048;
+const MOST_UNANSWERED = 50_000;
 
 /** What an agent has asked of a background gateway: the requests still unanswered, and what a new gateway must be told again. */
 export class Ledger {
@@ -24,6 +25,10 @@ export class Ledger {
   /** Not while calls are in flight, since the proof would have to wait behind their results. */
   get wantsProofOfLife(): boolean {
     return this.calls === 0 && this.everAnswered;
+  }
+
+  get isFull(): boolean {
+    return this.calls > MOST_UNANSWERED;
   }
 
   sent(line: string): void {

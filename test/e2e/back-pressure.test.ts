@@ -41,6 +41,23 @@ describe("an agent that stops reading", () => {
     await expectAlive(agent, child);
   });
 
+  test("on connect is not read from either, once it is owed very many answers", async () => {
+    const { child } = await reach("connect", servers);
+    let answers = 0;
+    child.stdout.removeAllListeners("data").pause();
+    const pings = line({ id: 1, method: "ping" }).repeat(1000);
+    const sent = { thousands: 0, at: Date.now() };
+    const sending = (async () => {
+      for (; sent.thousands < 100; sent.thousands++, sent.at = Date.now())
+        await new Promise((done) => child.stdin.write(pings, done));
+    })();
+    await expect.poll(() => sent.thousands >= 50 && Date.now() - sent.at > 1000, { timeout: 40_000 }).toBe(true);
+    expect(sent.thousands).toBeLessThan(100);
+    child.stdout.on("data", (chunk) => (answers += String(chunk).split("\n").length - 1)).resume();
+    await sending;
+    await expect.poll(() => answers, { timeout: 40_000 }).toBe(100_000);
+  });
+
   test("JSON responses holds up nobody who shares its server", async () => {
     const w = world();
     const { agent, child } = await w.serve({ mcpServers: { m: mirror() } }, { env: SMALL_HEAP });
