@@ -143,8 +143,12 @@ function remember(
   const reported = byCall ? (place.report as string) : session.state.reported;
   const changed = reported !== session.state.reported || place.lapsed;
   if (!changed && !sessions.needsSaving(session)) return session.writing;
-  const amendment = (record: SessionRecord): SessionRecord =>
-    changed ? { ...record, reported, move: place.lapsed ? undefined : record.move } : record;
+  const amendment = (record: SessionRecord): SessionRecord => {
+    // If the host has moved the session meanwhile, the report was judged against a root that is no longer its own.
+    if (!changed || (record.host && record.host.root !== place.root)) return record;
+    const move = record.move?.over === place.report ? record.move : undefined;
+    return { ...record, reported: byCall ? reported : record.reported, move };
+  };
   return sessions.amend(session, amendment).catch((error: unknown) => {
     // On a full disk the call can go on, unless the store holds an older directory that could come back after a crash.
     if (!(error instanceof Failure) || error.code !== "io_error" || (changed && session.saved)) throw error;

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { expect, test } from "vitest";
+import { addressOf } from "../../src/session/record.js";
 import { developer, isRunning, mirror, world } from "../support/gateway.js";
 import { hostWorld, inspect } from "../support/library.js";
 import { sleepers, uniqueSeconds } from "../support/processes.js";
@@ -125,4 +126,19 @@ test("a change or a deletion by one process holds in another", async () => {
   await second.api("DELETE", "/v1/sessions/s");
   await expect.poll(() => isRunning(pid)).toBe(false);
   expect((await agent.call("m__inspect")).status).toBe(401);
+});
+
+test("a report that races the host's move does not take the session back to its old root", async () => {
+  const w = world();
+  const { api, pinned } = await w.serve({ mcpServers: { m: mirror() } });
+  const agent = await pinned({ id: "s", workingDir: w.a });
+  // While the session's file is locked, the host's change and then the report wait for it, in that order.
+  const lock = w.write(`state/sessions/${addressOf("s")}.json.lock`, String(process.pid));
+  const patched = api("PATCH", "/v1/sessions/s", { workingDir: w.b });
+  await api("GET", "/v1/sessions/s");
+  const sub = w.dir("projects/a/sub");
+  const raced = agent.directory({ dir: sub });
+  await expect.poll(async () => (await api("GET", "/v1/sessions/s")).body.workingDir).toBe(sub);
+  fs.rmSync(lock);
+  expect([(await patched).status, await raced, await agent.directory()]).toEqual([200, sub, w.b]);
 });
