@@ -9,6 +9,7 @@ import { checkAllowed, realDirectory, spelledPath } from "./directory.js";
 import { addressOf, hasExpired, newRecord, SESSIONS, type SessionRecord } from "./record.js";
 import type { Registry } from "./registry.js";
 import type { Session } from "./session.js";
+import { usedProfiles } from "./used-profiles.js";
 
 interface SessionChanges {
   readonly workingDir?: string | undefined;
@@ -58,7 +59,7 @@ export class Hosting {
       "invalid_arguments",
       `id: a session named '${id}' exists already. Delete it, or choose another id.`,
     );
-    for (const each of this.addressesOf(id)) if (await this.at(each)) throw inUse;
+    for (const each of await this.addressesOf(id)) if (await this.at(each)) throw inUse;
     if (this.unnamed(id)) throw inUse;
 
     await census.prepare(limits.sessions);
@@ -77,7 +78,7 @@ export class Hosting {
   }
 
   async get(id: string): Promise<Found> {
-    for (const address of this.addressesOf(id)) {
+    for (const address of await this.addressesOf(id)) {
       const found = await this.at(address);
       if (found) return found;
     }
@@ -134,7 +135,7 @@ export class Hosting {
   /** Resolves once the session's calls, terminals and own instances have ended. */
   async delete(id: string): Promise<void> {
     let found = false;
-    for (const address of this.addressesOf(id)) {
+    for (const address of await this.addressesOf(id)) {
       let stored: SessionRecord | undefined;
       await this.registry.store.update(SESSIONS, address, (current) => {
         stored = current;
@@ -165,9 +166,10 @@ export class Hosting {
     return undefined;
   }
 
-  /** A name stands for one session under each profile. */
-  private addressesOf(id: string): string[] {
-    return [undefined, ...this.config().profiles.keys()].map((profile) => addressOf(id, profile));
+  /** A name stands for one session under each profile, also one that is not in this configuration. */
+  private async addressesOf(id: string): Promise<string[]> {
+    const profiles = new Set([...this.config().profiles.keys(), ...(await usedProfiles(this.registry.store))]);
+    return [undefined, ...profiles].map((profile) => addressOf(id, profile));
   }
 
   private rootOf(workingDir: string): string {

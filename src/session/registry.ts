@@ -6,6 +6,7 @@ import { Census } from "./census.js";
 import type { Credential } from "./origin.js";
 import { addressOf, hasExpired, isSameSession, newRecord, SESSIONS, type SessionRecord } from "./record.js";
 import { type Amendment, Session, type SessionKind } from "./session.js";
+import { noteProfile } from "./used-profiles.js";
 
 const TOKEN = /^wg_([\da-f]{32})_[\w-]{43}$/;
 const TOUCH_MS = 3600_000;
@@ -42,13 +43,14 @@ export class Registry {
 
   async named(name: string, profile: string | undefined): Promise<Session> {
     const address = addressOf(name, profile);
+    // On a full disk the session still works, and is found by name for as long as its profile is configured.
+    if (profile !== undefined && !this.live.has(address)) await noteProfile(this.store, profile).catch(() => {});
     const record = await this.current(address);
     if ((profile === undefined ? record : await this.store.get(SESSIONS, addressOf(name)))?.host)
       throw takenByHost(name);
-    return (
-      this.live.get(address) ??
-      (record ? this.revive(address, record) : this.create("named", address, true, name, profile))
-    );
+    const live = this.live.get(address);
+    if (live) return live;
+    return record ? this.revive(address, record) : this.create("named", address, true, name, profile);
   }
 
   /** A session that is never stored. */

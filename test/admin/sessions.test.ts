@@ -199,3 +199,13 @@ test.each([
 ])("a host that came by %s with %j is given %s", (origin, headers, expected) => {
   expect(mcpUrlFor(new Request(`${origin}/v1/sessions`, { headers }))).toBe(expected);
 });
+
+test("a named session whose profile has left the configuration keeps its name, and can be fetched and deleted", async () => {
+  const w = world();
+  await (await w.stdio(settings, { args: ["--session", "s", "--profile", "reviewer"] })).directory({ dir: w.a });
+  const { api } = await w.serve({ mcpServers: {} });
+  expect((await api("GET", "/v1/sessions/s")).body).toMatchObject({ profile: "reviewer", workingDir: w.a });
+  expect((await api("POST", "/v1/sessions", { id: "s", workingDir: w.b })).status).toBe(409);
+  expect((await api("DELETE", "/v1/sessions/s")).status).toBe(204);
+  expect((await api("GET", "/v1/sessions")).body.sessions).toEqual([]);
+});

@@ -4,6 +4,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { LISTS } from "../../src/downstream/list-cache.js";
 import { LOGINS } from "../../src/downstream/remote/oauth/logins.js";
 import { lastMoveFrom } from "../../src/session/notes.js";
+import { usedProfiles } from "../../src/session/used-profiles.js";
 import { FileStore } from "../../src/store/file-store.js";
 import { readRecord } from "../../src/store/run-records.js";
 import { mirror } from "../support/gateway.js";
@@ -45,6 +46,7 @@ test("its moves, lists, logins and records of running gateways are read", async 
   const store = new FileStore(stateDir, console);
   const only = async (format) => store.get(format, (await store.keys(format))[0]);
   expect(await lastMoveFrom(store, "/usr")).toBe("/usr/share");
+  expect(await usedProfiles(store)).toEqual(["reviewer"]);
   expect(await only(LISTS)).toMatchObject({ hello: { era: "legacy" }, tools: [{ name: "echo" }] });
   expect(await only(LOGINS)).toMatchObject({ tokens: { refresh: "sample-refresh" } });
   expect(readRecord(stateDir, "serve-30187")).toMatchObject({ url: "http://127.0.0.1:7733/mcp" });
