@@ -35,7 +35,8 @@ export class BackgroundClient {
   private done = (): void => {};
 
   constructor(
-    private readonly target: Target,
+    /** Asked at each dialling, since the configuration may have changed. */
+    private readonly findTarget: () => Target,
     private readonly origin: Origin,
     private readonly input: Readable,
     private readonly output: Writable,
@@ -66,11 +67,12 @@ export class BackgroundClient {
   }
 
   private async open(): Promise<void> {
-    const { stateDir, name } = this.target;
+    const target = this.findTarget();
+    const { stateDir, name } = target;
     const hello = { origin: this.origin, memory: this.memory };
     const link =
       (await dial(stateDir, readRecord(stateDir, name), hello)) ??
-      (await (await import("./summon.js")).summon(this.target, hello));
+      (await (await import("./summon.js")).summon(target, hello));
     if (!link) throw new Error("The background gateway started, and does not answer. Try `workgate stop`.");
     const { socket, welcome } = link;
     if ("refusal" in welcome) {

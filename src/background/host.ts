@@ -2,12 +2,13 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import type { IncomingMessage } from "node:http";
 import type { Socket } from "node:net";
+import { followedFile } from "../config/locate.js";
 import { messageOf } from "../errors.js";
 import { checkOrigin, type Sideband, serveStream } from "../frontend/stdio.js";
 import type { Gateway } from "../gateway/gateway.js";
 import { HttpService } from "../http-service.js";
 import { socketName } from "../platform/sockets.js";
-import type { Line } from "../session/origin.js";
+import type { Line, Origin } from "../session/origin.js";
 import { announce } from "../store/run-records.js";
 import { CONTROL, firstLine, type Hello, type Memory, PING, type Welcome } from "./wire.js";
 
@@ -20,7 +21,7 @@ export class BackgroundHost {
   readonly unwanted: Promise<void>;
   private readonly token = randomBytes(32).toString("base64url");
   private readonly service: HttpService;
-  private readonly agents = new Set<Socket>();
+  private readonly agents = new Map<Socket, Origin>();
   private readonly loneliness: NodeJS.Timeout;
   private giveUp = (): void => {};
   private withdraw: (() => void) | undefined;
@@ -46,7 +47,14 @@ export class BackgroundHost {
         void this.admit(request, stream, head).catch(() => stream.destroy()),
     );
     await once(server.listen(socket), "listening");
-    this.withdraw = await announce(stateDir, name, { configFile: file ?? null, socket, token: this.token });
+    this.withdraw = await announce(stateDir, name, { configFile: followedFile(file), socket, token: this.token });
+  }
+
+  /** An edit may bring in a variable for which an agent has another value. That agent then finds a gateway of its own. */
+  dismissMisfits(): void {
+    const { variables } = this.gateway.config;
+    for (const [socket, { launch }] of this.agents)
+      if (variables.some((name) => launch?.env[name] !== process.env[name])) socket.destroySoon();
   }
 
   async close(): Promise<void> {
@@ -77,7 +85,7 @@ export class BackgroundHost {
       return void socket.end();
     }
     welcome({ messageBytes: this.gateway.config.limits.messageBytes });
-    this.agents.add(socket);
+    this.agents.set(socket, hello.origin);
     await serveStream(this.gateway, hello.origin, socket, socket, sidebandFor(hello.memory));
     this.agents.delete(socket);
     this.loneliness.refresh();

@@ -46,7 +46,7 @@ function start(name: string, configFile: string | undefined): Promise<Background
     const host = new BackgroundHost(gateway);
     await host.listen(name);
     outliveStrayRejections(gateway);
-    followConfig(gateway, loadConfig);
+    followConfig(gateway, loadConfig, () => host.dismissMisfits());
     return host;
   });
 }

@@ -1,22 +1,25 @@
 // This runs at every start of an agent, so it loads nothing of the gateway itself.
 import { realpathSync } from "node:fs";
-import { BackgroundClient } from "../background/client.js";
-import { fingerprintConfig, locateConfig } from "../config/locate.js";
+import { BackgroundClient, type Target } from "../background/client.js";
+import { fingerprintConfig, locateConfig, unusedConfigWarning } from "../config/locate.js";
 import { VERSION } from "../version.js";
 import { launchOrigin } from "./launch-origin.js";
 import type { Invocation } from "./usage.js";
 
 export async function connect(given: Invocation): Promise<never> {
-  const configFile = locateConfig(given.text("config"));
-  const { stateDir, fingerprint } = fingerprintConfig(configFile);
-  const target = {
-    stateDir,
-    name: `${VERSION}-${fingerprint}`,
-    configFile,
-    script: realpathSync(process.argv[1] as string),
+  const flag = given.text("config");
+  let configFile = locateConfig(flag);
+  const unused = unusedConfigWarning(flag, configFile);
+  if (unused !== undefined) (await import("../telemetry/log.js")).createLog().warn(unused);
+  const script = realpathSync(process.argv[1] as string);
+  const findTarget = (): Target => {
+    // A file that has gone is an error, and not a return to the default policy.
+    configFile ??= locateConfig(flag);
+    const { stateDir, fingerprint } = fingerprintConfig(configFile);
+    return { stateDir, name: `${VERSION}-${fingerprint}`, configFile, script };
   };
   for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(0));
-  await new BackgroundClient(target, launchOrigin(given), process.stdin, process.stdout).run();
+  await new BackgroundClient(findTarget, launchOrigin(given), process.stdin, process.stdout).run();
   await new Promise((resolve) => process.stdout.write("", resolve));
   process.exit(0);
 }

@@ -2,7 +2,7 @@
 import http from "node:http";
 import https from "node:https";
 import { text } from "node:stream/consumers";
-import { fingerprintConfig, locateConfig } from "../config/locate.js";
+import { configPlace, fingerprintConfig, locateConfig } from "../config/locate.js";
 import { errnoOf, messageOf, UsageError } from "../errors.js";
 import { knownOwnerToken } from "../frontend/http/owner-token.js";
 import { connectSocket } from "../platform/sockets.js";
@@ -78,7 +78,7 @@ export function findGateways(given: Invocation): RunningGateway[] {
     return [new RunningGateway(stateDir, { url })];
   }
   const all = runningGateways(stateDir);
-  const own = all.filter(({ configFile }) => configFile === (locateConfig(given.text("config")) ?? null));
+  const own = all.filter(({ configFile }) => configFile === configPlace(given.text("config")).file);
   return (own.length > 0 || given.has("config") ? own : all).map((record) => new RunningGateway(stateDir, record));
 }
 

@@ -1,5 +1,7 @@
 // What every command that keeps a gateway running does: it follows the configuration, and ends on a signal.
+import { existsSync, statSync } from "node:fs";
 import type { Config } from "../config/config.js";
+import { followedFile } from "../config/locate.js";
 import { watchConfig } from "../config/watch.js";
 import { messageOf } from "../errors.js";
 import type { Gateway } from "../gateway/gateway.js";
@@ -16,17 +18,20 @@ export function outliveStrayRejections({ log }: Gateway): void {
 }
 
 /** Applies each save of the file that validates. */
-export function followConfig(gateway: Gateway, load: (file: string) => Config): void {
-  const { file } = gateway.config;
-  if (file === undefined) return;
-  const stop = watchConfig(file, () => {
+export function followConfig(gateway: Gateway, load: (file: string) => Config, afterReload?: () => void): void {
+  const file = followedFile(gateway.config.file);
+  const apply = (): void => {
     try {
+      if (!existsSync(file)) throw new Error(`${file} has gone.`);
       reload(gateway, load(file));
+      afterReload?.();
     } catch (error) {
       gateway.log.error(`The configuration was not reloaded, and the old one still holds. ${messageOf(error)}`);
     }
-  });
-  gateway.closing.addEventListener("abort", stop);
+  };
+  gateway.closing.addEventListener("abort", watchConfig(file, apply));
+  // It may have been saved after it was read, while the gateway was starting.
+  if (existsSync(file) && statSync(file).ctimeMs > performance.timeOrigin) apply();
 }
 
 function reload(gateway: Gateway, next: Config): void {

@@ -1,4 +1,5 @@
 import { loadConfig } from "../config/load.js";
+import { followedFile } from "../config/locate.js";
 import { messageOf, UsageError } from "../errors.js";
 import { tokenFile } from "../frontend/http/owner-token.js";
 import { openGateway } from "../open-gateway.js";
@@ -20,7 +21,7 @@ export async function serve(given: Invocation): Promise<number> {
   let withdraw: (() => void) | undefined;
   try {
     const url = await service.listen(host, port);
-    const announced = announce(config.stateDir, `serve-${process.pid}`, { configFile: config.file ?? null, url });
+    const announced = announce(config.stateDir, `serve-${process.pid}`, { configFile: followedFile(config.file), url });
     withdraw = await announced.catch((error: unknown) => {
       gateway.log.warn("Commands will need --url to find this gateway", { reason: messageOf(error) });
       return undefined;
@@ -59,6 +60,6 @@ function howToConnect(url: string, noAuth: boolean, stateDir: string): string {
   return [
     "\nTo connect an agent, add this to its MCP servers:\n",
     `  "workgate": ${JSON.stringify(entry)}\n`,
-    `TOKEN is ${token}. The status page is at ${new URL("/", url).href}\n`,
+    `${noAuth ? "The status page's token" : "TOKEN"} is ${token}. The status page is at ${new URL("/", url).href}\n`,
   ].join("\n");
 }

@@ -15,17 +15,17 @@ export function stdio(given: Invocation): Promise<number> {
   return serveOnStdio(loadConfig(given.text("config")), launchOrigin(given), loadConfig);
 }
 
-/** Serves until the agent's input ends or a signal comes. */
+/** Serves until the agent's input ends or a signal comes. Without `load`, it follows no file. */
 export async function serveOnStdio(
   config: Config,
   origin: Origin,
-  load: (file: string) => Config,
+  load: ((file: string) => Config) | undefined,
   standsIn = false,
 ): Promise<never> {
   checkOrigin(origin, config);
   const gateway = new Gateway(config, { standsIn });
   outliveStrayRejections(gateway);
-  followConfig(gateway, load);
+  if (load) followConfig(gateway, load);
   await Promise.race([serveStream(gateway, origin, process.stdin, process.stdout), stopSignal()]);
   await gateway.close();
   await within(

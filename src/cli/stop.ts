@@ -1,26 +1,32 @@
 import { once } from "node:events";
-import { dial } from "../background/wire.js";
-import { fingerprintConfig, locateConfig } from "../config/locate.js";
-import { runningGateways } from "../store/run-records.js";
+import { existsSync } from "node:fs";
+import { dial, isAnswering } from "../background/wire.js";
+import { configPlace, fingerprintConfig, locateConfig } from "../config/locate.js";
+import { type RunRecord, runningGateways } from "../store/run-records.js";
 import type { Invocation } from "./usage.js";
 
-/** Works with a configuration that no longer validates, and ends the gateways of every version and set of variables. */
+/** Works with a configuration that no longer validates or exists, and ends the gateways of every version and set of variables. */
 export async function stop(given: Invocation): Promise<number> {
-  const configFile = locateConfig(given.text("config"));
-  const { stateDir } = fingerprintConfig(configFile);
-  const records = runningGateways(stateDir).filter((record) => record.configFile === (configFile ?? null));
-  const links = await Promise.all(
-    records.map(async (record) => {
-      const link = await dial(stateDir, record, { stop: true });
-      if (link) await once(link.socket.resume(), "close").catch(() => {});
-      return link;
-    }),
-  );
-  const count = links.filter(Boolean).length;
+  const { file } = configPlace(given.text("config"));
+  const { stateDir } = fingerprintConfig(existsSync(file) ? file : undefined);
+  const records = runningGateways(stateDir).filter(({ configFile }) => configFile === file);
+  const count = (await Promise.all(records.map((record) => end(stateDir, record)))).filter(Boolean).length;
+  // A mistyped path must not pass for a gateway that is not running.
+  if (count === 0) locateConfig(given.text("config"));
   process.stdout.write(
     count === 0
       ? "No background gateway is running for this configuration.\n"
       : `Stopped ${count} background gateway${count > 1 ? "s" : ""}.\n`,
   );
   return 0;
+}
+
+async function end(stateDir: string, record: RunRecord): Promise<boolean> {
+  const link = await dial(stateDir, record, { stop: true });
+  if (link) {
+    await once(link.socket.resume(), "close").catch(() => {});
+    return true;
+  }
+  // It is stuck. That its socket is still open shows that the process id has not gone to another program.
+  return (await isAnswering(stateDir, record)) && process.kill(record.pid, "SIGKILL");
 }

@@ -39,7 +39,7 @@ export function wrap(given: Invocation): Promise<number> {
     servers: [server],
     gateway: { toolsets: [], toolSearch: false },
   });
-  return serveOnStdio(load(given.text("config")), origin, load, true);
+  return serveOnStdio(load(given.text("config")), origin, given.has("config") ? load : undefined, true);
 }
 
 function templateOf(text: string, scope: string): Template {

@@ -1,10 +1,9 @@
-import fs from "node:fs";
 import path from "node:path";
 import { isRecord } from "../protocol/members.js";
 import type { Config } from "./config.js";
 import { Expander, type Resolution } from "./expander.js";
 import { parseJsonc } from "./jsonc.js";
-import { CONFIG_NAME, configPlace, locateConfig } from "./locate.js";
+import { configPlace, locateConfig, unusedConfigWarning } from "./locate.js";
 import { type KeyPath, Problems } from "./problems.js";
 import { readSavedText } from "./saved-text.js";
 import { configSchema } from "./schema.js";
@@ -21,11 +20,8 @@ export function loadConfig(flag: string | undefined): Config {
     file === undefined
       ? resolveConfig({}, { baseDir: path.dirname(configPlace(flag).file) })
       : parseConfig(readSavedText(file), file);
-  if (configPlace(flag).namedBy !== undefined || !fs.existsSync(CONFIG_NAME)) return config;
-  const nearby = path.resolve(CONFIG_NAME);
-  if (file !== undefined && fs.realpathSync(file) === fs.realpathSync(nearby)) return config;
-  const unused = `${nearby} is not used, since a configuration runs commands. If you trust it, name it with --config.`;
-  return { ...config, warnings: [...config.warnings, unused] };
+  const unused = unusedConfigWarning(flag, file);
+  return unused === undefined ? config : { ...config, warnings: [...config.warnings, unused] };
 }
 
 /** Validates the text of a configuration file. */

@@ -9,7 +9,7 @@ import { realPathOf } from "../policy/real-path.js";
 import { expand, textOf } from "./expand.js";
 import { JSON_TOKENS, readSavedText } from "./saved-text.js";
 
-export const CONFIG_NAME = "gateway.config.json";
+const CONFIG_NAME = "gateway.config.json";
 
 /** The file that `--config` or `WORKGATE_CONFIG` names, else the user's own, whether or not it exists. */
 export function configPlace(flag: string | undefined): { file: string; namedBy: string | undefined } {
@@ -17,6 +17,11 @@ export function configPlace(flag: string | undefined): { file: string; namedBy: 
   const named = flag ?? process.env.WORKGATE_CONFIG;
   if (!named) return { file: path.join(configHome(), "workgate", CONFIG_NAME), namedBy: undefined };
   return { file: path.resolve(expandHome(named)), namedBy: flag === undefined ? "WORKGATE_CONFIG" : "--config" };
+}
+
+/** The file that a gateway follows. One that started without any takes up the user's own when that appears. */
+export function followedFile(file: string | undefined): string {
+  return file ?? configPlace(undefined).file;
 }
 
 /** The configuration file's absolute path, or undefined when the user has none. */
@@ -27,6 +32,14 @@ export function locateConfig(flag: string | undefined): string | undefined {
   throw new UsageError(
     `The configuration ${file}, named by ${namedBy}, does not exist. Correct the path, or write one with \`workgate init\`.`,
   );
+}
+
+/** A configuration in the launch directory is not used unasked, and the user should hear why. */
+export function unusedConfigWarning(flag: string | undefined, file: string | undefined): string | undefined {
+  if (configPlace(flag).namedBy !== undefined || !fs.existsSync(CONFIG_NAME)) return undefined;
+  const nearby = path.resolve(CONFIG_NAME);
+  if (file !== undefined && realPathOf(file) === realPathOf(nearby)) return undefined;
+  return `${nearby} is not used, since a configuration runs commands. If you trust it, name it with --config.`;
 }
 
 /** A broken link or a folder that cannot be read is not "no configuration": that would drop the user's policy. */
@@ -57,7 +70,7 @@ export function fingerprintConfig(file: string | undefined): { stateDir: string;
   const stateDir = stateDirectory(textOf(expand(stateDirSetting).template), path.dirname(file ?? "."));
   const variables = new Map(references.flatMap((text) => [...expand(text).variables]));
   const values = [...variables.keys()].sort().map((name) => [name, variables.get(name)]);
-  return { stateDir, fingerprint: digestOf([file, homedir(), stateDir, values], 16) };
+  return { stateDir, fingerprint: digestOf([file ?? [followedFile(file)], homedir(), stateDir, values], 16) };
 }
 
 /** Finds the strings that hold a `${`, and `stateDir`. The parser would cost half as much again as starting Node. */

@@ -97,11 +97,14 @@ export class Gateway {
       this.closing,
     );
     this.hosting = new Hosting(this.sessions, () => this.config);
+    const configFile = (): string | undefined => this.config.file;
     this.catalogue = new Catalogue(
       {
         log: this.log,
         stateDir,
-        configFile: config.file,
+        get configFile() {
+          return configFile();
+        },
         files: this.files,
         redactor: this.redactor,
         redact,

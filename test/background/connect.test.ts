@@ -1,12 +1,14 @@
+import { spawnSync } from "node:child_process";
 import fs from "node:fs";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { BackgroundHost } from "../../src/background/host.js";
 import { dial } from "../../src/background/wire.js";
 import { resolveConfig } from "../../src/config/load.js";
 import { Gateway } from "../../src/gateway/gateway.js";
 import { ensurePrivateDirectory } from "../../src/store/files.js";
 import { readRecord, runDirectory, runningGateways } from "../../src/store/run-records.js";
-import { developer, isRunning, mirror, world } from "../support/gateway.js";
+import { BIN, developer, isRunning, mirror, world } from "../support/gateway.js";
+import { sleepers, uniqueSeconds } from "../support/processes.js";
 
 const m = mirror();
 
@@ -128,4 +130,65 @@ test("the socket wants its token, and the gateway ends once it has been alone fo
     process.chdir(launchedIn);
   }
   expect(readRecord(w.stateDir, "test")).toBeUndefined();
+});
+
+test("after an edit that brings in a variable, each agent's servers get that agent's value", async () => {
+  const w = world();
+  const config = w.config({ mcpServers: {} });
+  const first = await w.connect(config, { cwd: w.a, env: { KEY: "one" } });
+  const second = await w.connect(config, { cwd: w.b, env: { KEY: "two" } });
+  const sub = w.dir("projects/b/sub");
+  await second.call("set_current_directory", { path: sub });
+  second.heard.length = 0;
+  fs.writeFileSync(config, JSON.stringify({ mcpServers: { m: mirror({}, { env: { KEY: "${KEY}" } }) } }));
+  await expect.poll(() => second.heardOf("notifications/tools/list_changed")).not.toEqual([]);
+  const keyOf = async (agent) => (await agent.call("m__inspect")).json.env.KEY;
+  expect([await keyOf(first), await keyOf(second), await second.directory()]).toEqual(["one", "two", sub]);
+});
+
+test("stop ends only its own configuration's gateway, also once the file has gone", async () => {
+  const w = world();
+  const [mine, other] = [w.config({ mcpServers: {} }), w.config({ mcpServers: {} })];
+  await Promise.all([w.connect(mine), w.connect(other)]);
+  fs.rmSync(mine);
+  expect((await w.run(["stop", "--config", mine])).stdout).toBe("Stopped 1 background gateway.\n");
+  expect(runningGateways(w.stateDir)).toMatchObject([{ configFile: other }]);
+  expect(await w.run(["stop", "--config", mine])).toMatchObject({
+    status: 2,
+    stderr: expect.stringContaining("exist"),
+  });
+});
+
+test("stop ends a gateway that is stuck, and its agent carries on", async () => {
+  const w = world();
+  const config = w.config({ mcpServers: { m } });
+  const agent = await w.connect(config, { cwd: w.a });
+  const [{ pid }] = runningGateways(w.stateDir);
+  onTestFinished(() => void (isRunning(pid) && process.kill(pid, "SIGCONT")));
+  process.kill(pid, "SIGSTOP");
+  expect((await w.run(["stop", "--config", config])).stdout).toBe("Stopped 1 background gateway.\n");
+  expect(await agent.directory()).toBe(w.a);
+}, 60_000);
+
+test("the commands of an agent that is killed end, and the others' go on", async () => {
+  const w = world();
+  const config = w.config({ mcpServers: { developer } });
+  const [doomed, other] = [await w.connect(config, { cwd: w.a }), await w.connect(config, { cwd: w.b })];
+  const [ending, staying] = [uniqueSeconds(), uniqueSeconds()];
+  void doomed.call("developer__execute_command", { command: `sleep ${ending}` });
+  void other.call("developer__execute_command", { command: `sleep ${staying}` });
+  const counts = () => [ending, staying].map(sleepers);
+  await expect.poll(counts).toEqual([1, 1]);
+  await doomed.child.crash();
+  await expect.poll(counts).toEqual([0, 1]);
+  await other.child.crash();
+});
+
+test("a configuration in the launch directory is mentioned, and not used", async () => {
+  const w = world();
+  onTestFinished(() => void spawnSync(process.execPath, [BIN, "stop"], { env: w.env }));
+  w.write("projects/a/gateway.config.json", JSON.stringify({ mcpServers: { m } }));
+  const agent = await w.stdio(undefined, { command: "connect", cwd: w.a });
+  expect(await agent.toolNames()).not.toContain("m__inspect");
+  expect(agent.child.log).toMatch(/gateway.config.json is not used.*--config/);
 });

@@ -1,6 +1,10 @@
+import { spawnSync } from "node:child_process";
 import fs from "node:fs";
-import { expect, test } from "vitest";
-import { developer, isRunning, mirror, world } from "../support/gateway.js";
+import { expect, onTestFinished, test } from "vitest";
+import { followConfig } from "../../src/cli/running.js";
+import { loadConfig } from "../../src/config/load.js";
+import { Gateway } from "../../src/gateway/gateway.js";
+import { BIN, developer, isRunning, mirror, world } from "../support/gateway.js";
 
 test("sessions, calls and unchanged servers carry on, and the rest follows the file", async () => {
   const w = world();
@@ -49,4 +53,46 @@ test("a session whose profile or directory is taken away is refused, not widened
   fs.writeFileSync(file, JSON.stringify({ mcpServers: { m: mirror() }, workspace: { allowedPaths: [w.projects] } }));
   await expect.poll(async () => (await narrow.call("m__echo", { text: "" })).code).toBe("session_required");
   expect((await elsewhere.call("m__inspect")).code).toBe("directory_not_allowed");
+});
+
+const USER_FILE = "home/.config/workgate/gateway.config.json";
+
+test.each(["stdio", "connect"])(
+  "%s takes up the user's file when it appears, and keeps it when it goes",
+  async (command) => {
+    const w = world();
+    onTestFinished(() => void spawnSync(process.execPath, [BIN, "stop"], { env: w.env }));
+    const agent = await w.stdio(undefined, { command, cwd: w.a });
+    expect(await agent.toolNames()).toContain("developer__execute_command");
+    const file = w.write(USER_FILE, JSON.stringify({ mcpServers: { m: mirror({}, { pin: true }) } }));
+    await expect.poll(() => agent.toolNames()).toContain("m__inspect");
+    // The command and the gateway agree on whose pins these are.
+    expect((await w.run(["pin", "m"])).stdout).toContain("match their pins");
+    expect(fs.readdirSync(`${w.stateDir}/pins`)).toHaveLength(1);
+
+    fs.rmSync(file);
+    const logs = () => fs.readdirSync(`${w.stateDir}/run`).filter((name) => name.endsWith(".log"));
+    const log = () => (command === "stdio" ? agent.child.log : w.read(`state/run/${logs()[0]}`));
+    await expect.poll(log).toMatch(/not reloaded.*has gone/);
+    expect(await agent.toolNames()).not.toContain("developer__execute_command");
+  },
+);
+
+test("a save made while the gateway was starting is not missed", async () => {
+  const w = world();
+  const file = w.config({ mcpServers: {}, stateDir: w.stateDir });
+  const gateway = new Gateway(loadConfig(file), { logLevel: "silent" });
+  onTestFinished(() => gateway.close());
+  fs.writeFileSync(file, JSON.stringify({ mcpServers: {}, stateDir: w.stateDir, policy: { readOnly: true } }));
+  followConfig(gateway, loadConfig);
+  expect(gateway.config.policy.readOnly).toBe(true);
+});
+
+test("a new port waits for the next start, and the log says so", async () => {
+  const w = world();
+  const file = w.config({ mcpServers: {} });
+  const { child, api } = await w.serve(file);
+  fs.writeFileSync(file, JSON.stringify({ mcpServers: {}, http: { port: 1 } }));
+  await expect.poll(() => child.log).toContain("at the next start");
+  expect((await api("GET", "/healthz")).status).toBe(200);
 });
