@@ -47,7 +47,10 @@ const COMMANDS: Readonly<Record<string, Command>> = {
   wrap: {
     summary: "Put one unmodified server in each call's directory, with no configuration",
     operands: "-- COMMAND…",
-    flags: { scope: ["S", "One process for each directory (the default), for each session, or shared"] },
+    flags: {
+      scope: ["S", "One process for each directory (the default), for each session, or shared"],
+      config: ["FILE", "A configuration to take the workspace, policy and limits from. Default: none"],
+    },
     run: async (given) => (await import("./wrap.js")).wrap(given),
   },
   developer: {

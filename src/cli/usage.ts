@@ -28,7 +28,7 @@ const COMMON: Flags = {
 };
 
 export function parseInvocation(name: string, command: Command, args: string[]): Invocation {
-  const flags = { ...command.flags, ...COMMON };
+  const flags = flagsOf(command);
   const misuse = (problem: string): UsageError => new UsageError(`${problem} See \`workgate ${name} --help\`.`);
   const options = Object.fromEntries(
     Object.entries(flags).map(([flag, [value]]) => [flag, { type: value ? "string" : "boolean" } as const]),
@@ -40,7 +40,14 @@ export function parseInvocation(name: string, command: Command, args: string[]):
     tokens: true,
   });
   const given = new Map<string, string | undefined>();
+  const takesAny = command.operands?.includes("…");
+  let operands = positionals;
   for (const token of tokens) {
+    // What follows a program's name is that program's, also without `--`.
+    if (token.kind === "positional" && takesAny) {
+      operands = args.slice(token.index);
+      break;
+    }
     if (token.kind !== "option") continue;
     if (!Object.hasOwn(flags, token.name))
       throw misuse(
@@ -57,15 +64,20 @@ export function parseInvocation(name: string, command: Command, args: string[]):
     given.set(token.name, token.value);
   }
   const names = command.operands?.split(" ").filter((word) => word !== "--") ?? [];
-  const missing = names.filter((operand) => !operand.startsWith("["))[positionals.length];
+  const missing = names.filter((operand) => !operand.startsWith("["))[operands.length];
   if (missing && !given.has("help")) throw misuse(`${name} needs ${missing}.`);
-  if (positionals.length > names.length && !command.operands?.includes("…"))
-    throw misuse(`${name} does not take '${positionals[names.length]}'.`);
-  return { operands: positionals, text: (flag) => given.get(flag), has: (flag) => given.has(flag) };
+  if (operands.length > names.length && !takesAny) throw misuse(`${name} does not take '${operands[names.length]}'.`);
+  return { operands, text: (flag) => given.get(flag), has: (flag) => given.has(flag) };
 }
 
-export function commandHelp(name: string, { summary, operands, flags }: Command): string {
-  const rows = Object.entries({ ...flags, ...COMMON }).map(
+function flagsOf({ flags }: Command): Flags {
+  // A command's own come first, and so does its own wording of a common one.
+  return { ...flags, ...COMMON, ...flags };
+}
+
+export function commandHelp(name: string, command: Command): string {
+  const { summary, operands } = command;
+  const rows = Object.entries(flagsOf(command)).map(
     ([flag, [value, help]]) => [`--${flag}${value ? ` ${value}` : ""}`, help] as const,
   );
   return `Usage: workgate ${name} [options]${operands ? ` ${operands}` : ""}\n\n${summary}.\n\nOptions:\n${columns(rows)}`;

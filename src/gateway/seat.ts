@@ -109,10 +109,16 @@ export class Seat implements Placement {
     if (open?.length && this.session.kind !== "stateless" && this.hasOwnTool("set_current_directory")) {
       return `${cause}Call set_current_directory with a directory in: ${open.join(", ")}.`;
     }
-    const remedy = this.origin.launch
-      ? "start the agent in the project's folder, or add --dir to workgate's arguments"
-      : "add ?dir= with the project's folder to the gateway's URL";
-    return `${cause}Ask the user to ${remedy}, or to have the agent send _meta["agent-working-dir"].`;
+    return `${cause}Ask the user to ${this.usersRemedy()}, or to have the agent send _meta["agent-working-dir"].`;
+  }
+
+  private usersRemedy(): string {
+    const { problem, source } = this.place;
+    // A bad value hides every later source, so starting somewhere else would not help.
+    if (problem !== undefined && source !== "launch directory") return "correct that";
+    if (!this.origin.launch) return "add ?dir= with the project's folder to the gateway's URL";
+    const setting = this.gateway.standsIn ? "set MCP_WORKSPACE to it" : "add --dir to workgate's arguments";
+    return `start the agent in the project's folder, or ${setting}`;
   }
 
   /** Counts the request among the session's calls, until `leave`. */

@@ -57,3 +57,25 @@ test("wrap refuses bad usage with the remedy", async () => {
       stderr: expect.stringContaining(remedy),
     });
 });
+
+test("options after the program's name are the program's, also without --", async () => {
+  const w = world();
+  const args = ["--scope", "session", process.execPath, "--no-warnings", MIRROR, "{}", "--config", "its-own.json"];
+  const agent = await w.stdio(undefined, { command: "wrap", args, cwd: w.a });
+  expect((await agent.call("inspect")).json.env).toMatchObject({
+    GOOSE_WORKING_DIR: w.a,
+    AGENT_SESSION_ID: expect.any(String),
+  });
+});
+
+test("it follows no file unasked, and its remedy for no directory is one that it takes", async () => {
+  const w = world();
+  w.write("home/.config/workgate/gateway.config.json", "{ broken");
+  const wrap = (env = {}) => w.stdio(undefined, { command: "wrap", args: ["--", process.execPath, MIRROR], env });
+  const { text } = await (await wrap()).call("inspect");
+  expect([text.includes("MCP_WORKSPACE"), text.includes("--dir")]).toEqual([true, false]);
+  expect((await (await wrap({ MCP_WORKSPACE: w.a })).call("inspect")).json.env.GOOSE_WORKING_DIR).toBe(w.a);
+  expect((await (await wrap({ MCP_WORKSPACE: "nowhere" })).call("inspect")).text).toMatch(
+    /MCP_WORKSPACE.*correct that/,
+  );
+});
