@@ -1,4 +1,4 @@
-import { createHash, timingSafeEqual } from "node:crypto";
+import { hash, timingSafeEqual } from "node:crypto";
 
 /** A hex name for a value that is safe in a path, whatever the value holds. */
 export function digestOf(value: unknown, length = 32): string {
@@ -6,7 +6,7 @@ export function digestOf(value: unknown, length = 32): string {
 }
 
 export function sha256(text: string): string {
-  return createHash("sha256").update(text).digest("hex");
+  return hash("sha256", text);
 }
 
 /** Compares two hashes in constant time. */

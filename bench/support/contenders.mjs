@@ -26,6 +26,7 @@ export const env = {
   WORKGATE_STATE_DIR: path.join(base, "state"),
 };
 fs.mkdirSync(dir, { recursive: true });
+for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(1));
 process.on("exit", () => {
   for (const child of running) child.kill();
   fs.rmSync(base, { recursive: true, force: true, maxRetries: 5 });
