@@ -164,7 +164,9 @@ test("stop ends a gateway that is stuck, and its agent carries on", async () => 
   const config = w.config({ mcpServers: { m } });
   const agent = await w.connect(config, { cwd: w.a });
   const [{ pid }] = runningGateways(w.stateDir);
-  onTestFinished(() => void (isRunning(pid) && process.kill(pid, "SIGCONT")));
+  onTestFinished(() => {
+    if (isRunning(pid)) process.kill(pid, "SIGCONT");
+  });
   process.kill(pid, "SIGSTOP");
   expect((await w.run(["stop", "--config", config])).stdout).toBe("Stopped 1 background gateway.\n");
   expect(await agent.directory()).toBe(w.a);
