@@ -1,14 +1,12 @@
 // What commands cost, through `workgate stdio`: memory under a flood of output, and the time that the sandbox adds.
 // It needs Linux with bubblewrap, and a build. It exits with 1 if a figure misses its bound.
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
+import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { createInterface } from "node:readline";
-import { fileURLToPath } from "node:url";
+import { median, milliseconds } from "./support/measuring.mjs";
+import { piped } from "./support/piped.mjs";
 
-const MAIN = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
 const ROUNDS = 200;
 const WARM_UP = 20;
 const MOST_MIB = 100;
@@ -34,39 +32,14 @@ async function gateway(root, policy) {
   const workspace = { allowedPaths: [path.dirname(root)] };
   fs.writeFileSync(config, JSON.stringify({ mcpServers: { developer: { builtin: "developer" } }, workspace, policy }));
   const env = { ...process.env, WORKGATE_STATE_DIR: path.join(base, "state"), WORKGATE_LOG_LEVEL: "error" };
-  const child = spawn(process.execPath, [MAIN, "stdio", "--config", config, "--dir", root], {
-    env,
-    stdio: ["pipe", "pipe", "inherit"],
-  });
-  gateways.push(child);
-  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
-  const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
-  let lastId = 0;
-  const request = async (method, params) => {
-    send({ id: ++lastId, method, params });
-    for (;;) {
-      const reply = JSON.parse((await lines.next()).value);
-      if (reply.id === lastId) return reply;
-    }
-  };
-  await request("initialize", {
-    protocolVersion: "2025-11-25",
-    capabilities: {},
-    clientInfo: { name: "bench", version: "1" },
-  });
-  send({ method: "notifications/initialized" });
-  return {
-    millisecondsFor: async (command, ending) => {
-      const started = performance.now();
-      const reply = await request("tools/call", { name: "developer__execute_command", arguments: { command } });
-      const elapsed = performance.now() - started;
-      if (!reply.result?.structuredContent.stdout?.endsWith(ending))
-        throw new Error(JSON.stringify(reply).slice(0, 500));
-      return elapsed;
-    },
-    mebibytes: (field) =>
-      Number(new RegExp(`${field}:\\s+(\\d+)`).exec(fs.readFileSync(`/proc/${child.pid}/status`, "utf8"))[1]) / 1024,
-  };
+  const agent = await piped(["stdio", "--config", config, "--dir", root], { env });
+  gateways.push(agent);
+  const millisecondsFor = (command, ending) =>
+    milliseconds(async () => {
+      const { stdout } = await agent.call("execute_command", { command });
+      if (!stdout.endsWith(ending)) throw new Error(`A wrong answer: ${stdout.slice(-200)}`);
+    });
+  return { millisecondsFor, mebibytes: agent.mebibytes };
 }
 
 function report(label, value, unit, most, detail) {
@@ -97,7 +70,7 @@ async function overhead(label, root, exclude) {
   for (let round = 0; round < WARM_UP + ROUNDS; round++) {
     for (const side of [0, 1]) times[side].push(await pair[side].millisecondsFor("echo hi", "hi\n"));
   }
-  const [off, on] = times.map((list) => list.slice(WARM_UP).sort((one, other) => one - other)[ROUNDS / 2]);
+  const [off, on] = times.map((list) => median(list.slice(WARM_UP)));
   const firsts = times.map((list) => list[0].toFixed(0)).join(" and ");
   report(
     label,
@@ -118,7 +91,6 @@ try {
   await overhead("Sandbox, 50,000 files in 2,500 folders", large, {});
   await overhead("Sandbox, 50,000 files in 2,500 folders, exclude.secrets", large, secrets);
 } finally {
-  for (const child of gateways) child.stdin.end();
-  await Promise.all(gateways.filter(({ exitCode }) => exitCode === null).map((child) => once(child, "exit")));
+  await Promise.all(gateways.map(({ close }) => close()));
   fs.rmSync(base, { recursive: true, force: true });
 }

@@ -1,13 +1,13 @@
 // Measures the file tools through `workgate stdio`: the memory that a page of a 1 GB file adds, and search against
 // bare ripgrep. Run `node bench/files.mjs` after a build. It exits with 1 if a figure misses its target.
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
-import { createInterface } from "node:readline";
-import { fileURLToPath } from "node:url";
 import { rgPath } from "@vscode/ripgrep";
+import { median } from "./support/measuring.mjs";
+import { piped } from "./support/piped.mjs";
 
 const MAX_ADDED_MIB = 100;
 const MAX_SEARCH_RATIO = 1.5;
@@ -35,12 +35,12 @@ async function measurePages() {
   for (let written = 0; written < 100; written++) fs.appendFileSync(log, block);
   fs.writeFileSync(path.join(root, "small.log"), LINE);
   for (const [name, startLine] of Object.entries({ first: 1, last: LOG_LINES - 499 })) {
-    await withGateway(async (call, pid) => {
+    await withGateway(async (call, mebibytes) => {
       await call("read_file", { path: "small.log" });
-      const before = residentMib(pid, "VmRSS");
+      const before = mebibytes("VmRSS");
       const { time, value } = await timed(() => call("read_file", { path: "large.log", startLine }));
       if (value.content !== LINE.repeat(500)) throw new Error(`The ${name} page is wrong.`);
-      const added = residentMib(pid, "VmHWM") - before;
+      const added = mebibytes("VmHWM") - before;
       report(`${name} page of a 1 GB file: ${time.toFixed(0)} ms, adds ${added.toFixed(1)} MiB`, added < MAX_ADDED_MIB);
     });
   }
@@ -84,54 +84,17 @@ function bareRipgrep(query) {
 }
 
 async function withGateway(work) {
-  const main = fileURLToPath(new URL("../dist/cli/main.js", import.meta.url));
   const homes = { XDG_CONFIG_HOME: path.join(base, "config"), WORKGATE_STATE_DIR: path.join(base, "state") };
-  const gateway = spawn(process.execPath, [main, "stdio", "--dir", root], {
-    env: { PATH: process.env.PATH, WORKGATE_LOG_LEVEL: "error", ...homes },
-    stdio: ["pipe", "pipe", "inherit"],
+  const { call, mebibytes, close } = await piped(["stdio", "--dir", root], {
+    env: { PATH: process.env.PATH, ...homes },
   });
-  const closed = once(gateway, "close");
-  const replies = createInterface({ input: gateway.stdout })[Symbol.asyncIterator]();
-  const send = (message) => gateway.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
-  let id = 0;
-  const request = async (method, params) => {
-    send({ id: ++id, method, params });
-    for (;;) {
-      const reply = JSON.parse((await replies.next()).value);
-      if (reply.error || reply.result?.isError) throw new Error(JSON.stringify(reply));
-      if (reply.id === id) return reply.result;
-    }
-  };
-  const call = async (tool, input) =>
-    (await request("tools/call", { name: `developer__${tool}`, arguments: input })).structuredContent;
-  try {
-    await request("initialize", {
-      protocolVersion: "2025-11-25",
-      capabilities: {},
-      clientInfo: { name: "bench", version: "1" },
-    });
-    send({ method: "notifications/initialized" });
-    await work(call, gateway.pid);
-  } finally {
-    gateway.stdin.end();
-    await closed;
-  }
-}
-
-/** Linux keeps the peak, as `VmHWM`. Elsewhere there is only the present size. */
-function residentMib(pid, field) {
-  if (process.platform !== "linux") return Number(execFileSync("ps", ["-o", "rss=", "-p", `${pid}`])) / 1024;
-  return Number(fs.readFileSync(`/proc/${pid}/status`, "utf8").match(`${field}:\\s+(\\d+)`)[1]) / 1024;
+  await work(call, mebibytes).finally(close);
 }
 
 async function timed(work) {
   const start = performance.now();
   const value = await work();
   return { value, time: performance.now() - start };
-}
-
-function median(values) {
-  return values.toSorted((a, b) => a - b)[values.length >> 1];
 }
 
 function report(line, isMet) {

@@ -9,7 +9,7 @@ import { Report } from "./support/report.mjs";
 
 const SIDE_BY_SIDE = ["relay", "start", "scale"];
 /** These are programs of their own. */
-const ALONE = ["files", "commands", "cluster"];
+const ALONE = ["files", "commands", "counting", "cluster"];
 const { values, positionals } = parseArgs({
   options: { chart: { type: "boolean" }, "no-peers": { type: "boolean" } },
   allowPositionals: true,

@@ -1,10 +1,10 @@
 // How soon each way of starting answers.
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { createInterface } from "node:readline";
-import { Client, HELLO } from "./support/client.mjs";
-import { dir, env, MAIN, serverEntry, start, writeConfig } from "./support/contenders.mjs";
+import { Client } from "./support/client.mjs";
+import { dir, env, serverEntry, start, writeConfig } from "./support/contenders.mjs";
 import { inTurns, milliseconds } from "./support/measuring.mjs";
+import { MAIN, piped } from "./support/piped.mjs";
 
 const SERVERS = 20;
 const TOOLS_EACH = 15;
@@ -54,19 +54,11 @@ async function firstResult(name) {
 
 async function opening(command, config, lists) {
   const began = performance.now();
-  const child = spawn(process.execPath, [MAIN, command, "--config", config], { cwd: dir, env });
-  const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
-  const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);
-  const request = async (id, method, params) => {
-    send({ id, method, params });
-    return JSON.parse((await lines.next()).value).result;
-  };
-  if (!(await request(1, "initialize", HELLO)).instructions.includes(dir)) throw new Error("The wrong directory.");
-  send({ method: "notifications/initialized" });
-  if (lists && (await request(2, "tools/list", {})).tools.length !== SERVERS * TOOLS_EACH)
+  const { hello, request, close } = await piped([command, "--config", config], { cwd: dir, env });
+  if (!hello.instructions.includes(dir)) throw new Error("The wrong directory.");
+  if (lists && (await request("tools/list", {})).tools.length !== SERVERS * TOOLS_EACH)
     throw new Error("Tools are missing.");
   const time = performance.now() - began;
-  child.stdin.end();
-  await once(child, "exit");
+  await close();
   return time;
 }

@@ -1,11 +1,11 @@
 import { Pool } from "undici";
+import { HELLO } from "./piped.mjs";
 
 const MODERN = {
   "io.modelcontextprotocol/protocolVersion": "2026-07-28",
   "io.modelcontextprotocol/clientCapabilities": {},
   "io.modelcontextprotocol/clientInfo": { name: "bench", version: "1" },
 };
-export const HELLO = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "bench", version: "1" } };
 let lastId = 0;
 
 /** An agent over HTTP that checks every answer. */

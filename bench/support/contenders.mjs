@@ -7,9 +7,9 @@ import os from "node:os";
 import path from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
+import { MAIN } from "./piped.mjs";
 
 const here = (name) => fileURLToPath(new URL(name, import.meta.url));
-export const MAIN = here("../../dist/cli/main.js");
 export const PEERS = { "mcp-proxy": "6.7.19", supergateway: "4.0.0" };
 const PEERS_HOME = here("../../node_modules/.cache/workgate-bench");
 const TOKEN = "the-owner-token-of-the-benchmark";

@@ -105,37 +105,56 @@ it("does not replace a file that another program changed meanwhile", async () =>
   expect([names(), text("f")]).toEqual([["f"], "theirs"]);
 });
 
-it.skipIf(process.getuid?.() === 0)("respects a read-only file, and a folder that is closed", async () => {
-  const { call, put, text, at } = fileTools();
+/** Runs `body` in a process of its own, under `wrapper`, with `call` for the file tools. Gives what it returns. */
+function apart({ root, confinement }, wrapper: string[], body: string) {
+  const script = `import fs from "node:fs";
+    import { createToolset } from ${JSON.stringify(new URL("../../../dist/servers/developer/files/index.js", import.meta.url))};
+    const context = { grant: { confinement: ${JSON.stringify(confinement)} }, signal: new AbortController().signal };
+    const call = (name, input) => createToolset({}).tools.find((tool) => tool.name === name).call(input, context);
+    console.log(JSON.stringify(await (async () => { ${body} })()));`;
+  const [command, ...args] = [...wrapper, process.execPath, "--input-type=module", "-e", script];
+  const { stdout, stderr } = spawnSync(command, args, { cwd: root, encoding: "utf8" });
+  expect(stderr).toBe("");
+  return JSON.parse(stdout);
+}
+
+// Root may open anything, unless its capabilities are taken away.
+const isRoot = process.getuid?.() === 0;
+it.skipIf(isRoot && lacks("bubblewrap"))("respects a read-only file, and a folder that is closed", () => {
+  const tools = fileTools();
+  const { put, text, at } = tools;
   put("f", "kept", 0o444);
   put("d/closed/f", "kept");
   fs.chmodSync(at("root/d/closed"), 0);
   onTestFinished(() => fs.chmodSync(at("root/d/closed"), 0o700));
-  expect(await call("write_file", { path: "f", content: "" })).toMatchObject({ code: "io_error" });
-  expect(await call("delete", { path: "d", recursive: true })).toMatchObject({ code: "path_not_allowed" });
-  expect((await call("list_directory", { depth: 9 })).said).toBe("d/\nd/closed/\nf");
-  expect([(await call("search_files", { query: "kept" })).said, text("f")]).toEqual(["f\n1:kept", "kept"]);
+  const [written, deleted, listed, searched] = apart(
+    tools,
+    isRoot ? ["bwrap", "--dev-bind", "/", "/", "--cap-drop", "ALL"] : [],
+    `return [await call("write_file", { path: "f", content: "" }), await call("delete", { path: "d", recursive: true }),
+      await call("list_directory", { depth: 9 }), await call("search_files", { query: "kept" })];`,
+  );
+  expect([written.structuredContent.code, deleted.structuredContent.code]).toEqual(["io_error", "path_not_allowed"]);
+  expect([listed.content[0].text, searched.content[0].text, text("f")]).toEqual([
+    "d/\nd/closed/\nf",
+    "f\n1:kept",
+    "kept",
+  ]);
 });
 
 it.skipIf(lacks("bubblewrap"))("leaves a file as it was on a full disk", () => {
-  const { root, confinement } = fileTools();
-  const script = `import fs from "node:fs";
-    import { createToolset } from ${JSON.stringify(new URL("../../../dist/servers/developer/files/index.js", import.meta.url))};
-    const context = { grant: { confinement: ${JSON.stringify(confinement)} }, signal: new AbortController().signal };
-    const call = (name, input) => createToolset({}).tools.find((tool) => tool.name === name).call({ path: "f", ...input }, context);
-    const [before, content] = ["a\\n".repeat(20000), "x".repeat(100000)];
+  const tools = fileTools();
+  const seen = apart(
+    tools,
+    ["bwrap", "--dev-bind", "/", "/", "--size", "65536", "--tmpfs", tools.root, "--chdir", tools.root],
+    `const [before, content] = ["a\\n".repeat(20000), "x".repeat(100000)];
     fs.writeFileSync("f", before);
     const results = [];
     for (const [name, input] of [["write_file", { content }], ["write_file", { content, mode: "append" }], ["write_file", { content, path: "g" }],
-      ["insert_lines", { content, afterLine: 0 }], ["delete", { createBackup: true }]]) results.push((await call(name, input)).structuredContent);
-    console.log(JSON.stringify({ results, names: fs.readdirSync("."), isUnchanged: fs.readFileSync("f", "utf8") === before }));`;
-  const smallDisk = ["--dev-bind", "/", "/", "--size", "65536", "--tmpfs", root, "--chdir", root];
-  const { stdout, stderr } = spawnSync("bwrap", [...smallDisk, process.execPath, "--input-type=module", "-e", script], {
-    encoding: "utf8",
-  });
-  expect(stderr).toBe("");
+      ["insert_lines", { content, afterLine: 0 }], ["delete", { createBackup: true }]]) results.push((await call(name, { path: "f", ...input })).structuredContent);
+    return { results, names: fs.readdirSync("."), isUnchanged: fs.readFileSync("f", "utf8") === before };`,
+  );
   const full = { code: "io_error", error: expect.stringContaining("the disk is full") };
-  expect(JSON.parse(stdout)).toMatchObject({
+  expect(seen).toMatchObject({
     results: Array.from({ length: 5 }, () => full),
     names: ["f"],
     isUnchanged: true,
