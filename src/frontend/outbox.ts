@@ -49,6 +49,12 @@ export class Outbox {
     }
   }
 
+  /** Joining a large message to what surrounds it would copy it. */
+  writeBetween(before: string, text: string, after: string): void {
+    if (text.length < SMALL) this.write(before + text + after);
+    else for (const piece of [before, text, after]) if (piece !== "") this.write(piece);
+  }
+
   /** Ends the stream once everything has been sent. */
   end(): void {
     this.ending = true;

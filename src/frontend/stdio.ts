@@ -48,7 +48,7 @@ export function serveStream(
   const outbox = new Outbox(output, gateway.config.stateDir, () => reader.hold(false));
   let unanswered = 0;
   const send = (text: string, droppable = false): boolean => {
-    if (!(droppable && outbox.isBehind)) outbox.write(`${onOneLine(text)}\n`);
+    if (!(droppable && outbox.isBehind)) outbox.writeBetween("", onOneLine(text), "\n");
     // An agent that does not read its answers gets to ask no more questions.
     if (outbox.isFarBehind) reader.hold(true);
     return true;

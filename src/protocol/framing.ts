@@ -5,6 +5,7 @@ export type Frame = string | Head;
 
 /** A chunk costs some hundred bytes however short it is, so this many are joined into one. */
 const MOST_LOOSE_CHUNKS = 4096;
+let workbench: WeakRef<Buffer> | undefined;
 
 /** Gathers the bytes of one message at a time, and keeps none of a message that passes the limit. */
 export class FrameBuffer {
@@ -40,7 +41,7 @@ export class FrameBuffer {
     this.finder = undefined;
     this.size = this.joined = 0;
     if (finder) return finder.finish();
-    return withoutMark((chunks.length === 1 ? (chunks[0] as Buffer) : Buffer.concat(chunks, size)).toString());
+    return withoutMark(chunks.length === 1 ? (chunks[0] as Buffer).toString() : decode(chunks, size));
   }
 }
 
@@ -83,6 +84,15 @@ export class LineSplitter {
   private emit(line: Frame): void {
     if (typeof line !== "string" || line.trim() !== "") this.onLine(line);
   }
+}
+
+/** Joins chunks in a buffer that is used again, since a new one for each large message piles up faster than it is collected. */
+function decode(chunks: readonly Buffer[], size: number): string {
+  let room = workbench?.deref();
+  if (!room || room.length < size) workbench = new WeakRef((room = Buffer.allocUnsafeSlow(Math.ceil(size * 1.25))));
+  let length = 0;
+  for (const chunk of chunks) length += chunk.copy(room, length);
+  return room.toString("utf8", 0, length);
 }
 
 /** .NET and PowerShell begin their output with a byte-order mark. */

@@ -45,7 +45,8 @@ export class HttpReply implements Reply {
 
   send(text: string, droppable = false): boolean {
     const outbox = this.stream();
-    if (outbox && !(droppable && outbox.isBehind)) outbox.write(`event: message\ndata: ${onOneLine(text)}\n\n`);
+    if (outbox && !(droppable && outbox.isBehind))
+      outbox.writeBetween("event: message\ndata: ", onOneLine(text), "\n\n");
     return outbox !== undefined;
   }
 
