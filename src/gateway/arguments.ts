@@ -7,7 +7,7 @@ import { fill } from "../downstream/placement.js";
 import { Failure } from "../errors.js";
 import { expandHome } from "../platform/paths.js";
 import { shellWord } from "../platform/programs.js";
-import { judgeCommand } from "../policy/commands/index.js";
+import { checkCommandLength, judgeCommand } from "../policy/commands/index.js";
 import { checkPath, type PathUse } from "../policy/paths.js";
 import type { Member } from "../protocol/json.js";
 import { foldKey, membersAt } from "../protocol/members.js";
@@ -58,8 +58,7 @@ export async function checkArguments(
         `This policy runs commands only in the sandbox, and server '${server.name}' does not have "sandbox": true.`,
       );
     }
-    if (Buffer.byteLength(command) > commandBytes)
-      throw new Failure("too_large", `The command is longer than limits.commandBytes (${commandBytes}).`);
+    checkCommandLength(command, "The command", commandBytes);
     const decision = await judgeCommand(command, seat.confinement, {
       cwd: directoryOf(server, seat),
       sandboxed: server.sandbox,

@@ -13,7 +13,7 @@ export interface Destination {
 
 /** Where a session would be after moving to `given`. Throws where it may not go. */
 export function destinationOf(from: Confinement, workspace: Config["workspace"], given: string): Destination {
-  const workingDir = realDirectory(absolute(from, given));
+  const workingDir = directoryNamed(from, given);
   const root = rootAfterMove(from, workspace, workingDir);
   // Exclusions count from above, or the move itself would take a directory out from under the rule that hides it.
   const above =
@@ -25,6 +25,11 @@ export function destinationOf(from: Confinement, workspace: Config["workspace"],
     throw new Failure("directory_not_allowed", error.message, error.details);
   }
   return { workingDir, root };
+}
+
+/** The real directory that a session means by `given`, which may be relative. */
+export function directoryNamed(from: Confinement, given: string): string {
+  return realDirectory(absolute(from, given));
 }
 
 function absolute({ workingDir, notSetRemedy }: Confinement, given: string): string {

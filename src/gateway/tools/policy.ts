@@ -1,10 +1,9 @@
-import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../errors.js";
-import { judgeCommand } from "../../policy/commands/index.js";
+import { checkCommandLength, judgeCommand } from "../../policy/commands/index.js";
 import { checkPath, type PathUse } from "../../policy/paths.js";
 import { type Answer, asFailure, defineTool } from "../../servers/tool.js";
-import { realDirectory, spelledPath } from "../../session/directory.js";
+import { directoryNamed } from "../../session/move.js";
 import { approve } from "../approval.js";
 import { type OwnContext, type OwnTool, requireSession } from "./context.js";
 
@@ -51,10 +50,8 @@ export function policyTools(): OwnTool[] {
       effect: "adds",
       input: { path: z.string() },
       async run(input, context: OwnContext) {
-        const { workingDir } = context.seat;
         requireSession(context.seat);
-        const isRelative = workingDir !== undefined && !path.isAbsolute(input.path) && !/^(~|file:)/i.test(input.path);
-        const real = realDirectory(spelledPath(isRelative ? workingDir + path.sep + input.path : input.path));
+        const real = directoryNamed(context.seat.confinement, input.path);
         // An approval by another rule did not show the real path.
         context.call.approved = false;
         await approve(context.gateway, context.call, `reading and writing ${real}`);
@@ -106,9 +103,7 @@ function testPath(given: string, { seat }: OwnContext): Answer {
 }
 
 async function testCommand(command: string, { gateway, seat }: OwnContext): Promise<Answer> {
-  const { commandBytes } = gateway.config.limits;
-  if (Buffer.byteLength(command) > commandBytes)
-    throw new Failure("too_large", `The command is longer than limits.commandBytes (${commandBytes}).`);
+  checkCommandLength(command, "The command", gateway.config.limits.commandBytes);
   const { confinesCommands } = await import("../../sandbox/index.js");
   const decision = await confinesCommands(seat.policy).then(
     (sandboxed) => judgeCommand(command, seat.confinement, { cwd: seat.workingDir, sandboxed }),

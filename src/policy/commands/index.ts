@@ -1,8 +1,18 @@
+import { Failure } from "../../errors.js";
 import type { Confinement } from "../confinement.js";
 import type { Decision } from "../decision.js";
 import { hasRules } from "../policy.js";
 import type { Setting } from "./judge.js";
 import { refusal } from "./rules.js";
+
+export function checkCommandLength(text: string, name: string, commandBytes: number): void {
+  const bytes = Buffer.byteLength(text);
+  if (bytes <= commandBytes) return;
+  throw new Failure(
+    "too_large",
+    `${name} has ${bytes} bytes, and limits.commandBytes is ${commandBytes}. Write long text to a file instead.`,
+  );
+}
 
 /** Judges one command line: its commands by the rules, and the files that it names by the path policy. */
 export async function judgeCommand(line: string, confinement: Confinement, setting: Setting): Promise<Decision> {

@@ -1,5 +1,6 @@
 import { workingDirOf } from "../../../context.js";
 import { Failure } from "../../../errors.js";
+import { checkCommandLength } from "../../../policy/commands/index.js";
 import type { Confinement } from "../../../policy/confinement.js";
 import type { Decision } from "../../../policy/decision.js";
 import { confinesCommands, sandboxStatus } from "../../../sandbox/index.js";
@@ -48,13 +49,7 @@ export async function openRequest(
 
 export function checkText(text: string, name: string, { grant }: CallContext): void {
   if (text.includes("\0")) throw new Failure("invalid_arguments", `${name} may not hold a NUL character.`);
-  const bytes = Buffer.byteLength(text);
-  if (bytes <= grant.commandBytes) return;
-  const remedy = "Write long text to a file instead.";
-  throw new Failure(
-    "too_large",
-    `${name} has ${bytes} bytes, and limits.commandBytes is ${grant.commandBytes}. ${remedy}`,
-  );
+  checkCommandLength(text, name, grant.commandBytes);
 }
 
 /** Throws unless all the decisions allow it, or a person does. */
