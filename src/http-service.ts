@@ -8,14 +8,16 @@ import { Access } from "./frontend/http/access.js";
 import { Endpoint } from "./frontend/http/endpoint.js";
 import type { Exchange } from "./frontend/http/exchange.js";
 import { FetchExchange } from "./frontend/http/fetch-exchange.js";
-import { isLoopback, passesGuard } from "./frontend/http/guard.js";
+import { passesGuard } from "./frontend/http/guard.js";
 import { NodeExchange } from "./frontend/http/node-exchange.js";
 import type { Gateway } from "./gateway/gateway.js";
 import { spareDescriptors } from "./platform/descriptors.js";
+import { isLoopback } from "./platform/loopback.js";
 import { within } from "./time.js";
 
 /** Longer than a load balancer keeps an idle connection, so that it is never we who close one under a request. */
 const KEEP_ALIVE_MS = 125_000;
+const DRAIN_MS = 10_000;
 const LAST_RESPONSES_MS = 1000;
 
 type NodeListener = (request: IncomingMessage, response: ServerResponse) => Promise<void>;
@@ -43,7 +45,8 @@ export class HttpService {
     this.endpoint = new Endpoint(gateway, this.access);
   }
 
-  async listen(host: string, port: number): Promise<string> {
+  async listen(address: string, port: number): Promise<string> {
+    const host = address.replace(/^\[(.+)\]$/, "$1");
     if (this.access.noAuth && !isLoopback(host)) {
       throw new UsageError(
         `--no-auth would open your files and shell to the network on ${host}. Use it on 127.0.0.1, or use the token.`,
@@ -93,7 +96,7 @@ export class HttpService {
   }
 
   /** Gives calls in flight `drainMs`, then closes the gateway and every socket. */
-  async close(drainMs: number): Promise<void> {
+  async close(drainMs = DRAIN_MS): Promise<void> {
     this.endpoint.router?.handOver();
     await this.gateway.drain(drainMs);
     await this.gateway.close();

@@ -1,3 +1,5 @@
+const SLICE_MS = 5;
+
 /** Node fires a timer at once if its delay does not fit in 31 bits. */
 export function delayOf(seconds: number): number {
   return Math.min(Math.ceil(seconds * 1000), 2 ** 31 - 1);
@@ -33,4 +35,15 @@ export function coalesced(pauseMs: number, work: () => Promise<void> | void): ()
 /** Waits out one whole turn of the event loop, by which time whatever was waiting in a pipe has been read. */
 export function wholeTurn(): Promise<void> {
   return new Promise((resolve) => setImmediate(() => setImmediate(resolve)));
+}
+
+/** Gives a function to await in a long loop. It lets other sessions run, and ends the loop once `signal` is aborted. */
+export function pacer(signal?: AbortSignal): () => Promise<void> {
+  let sliceStart = performance.now();
+  return async () => {
+    if (performance.now() - sliceStart < SLICE_MS) return;
+    await new Promise((resolve) => setImmediate(resolve));
+    signal?.throwIfAborted();
+    sliceStart = performance.now();
+  };
 }

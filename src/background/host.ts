@@ -12,8 +12,7 @@ import type { Line, Origin } from "../session/origin.js";
 import { announce } from "../store/run-records.js";
 import { CONTROL, firstLine, type Hello, type Memory, PING, type Welcome } from "./wire.js";
 
-const DRAIN_MS = 10_000;
-export const LONELY_MS = 600_000;
+const LONELY_MS = 600_000;
 
 /** The background gateway's socket. The process's current directory must be `run/`. */
 export class BackgroundHost {
@@ -60,7 +59,7 @@ export class BackgroundHost {
   async close(): Promise<void> {
     clearTimeout(this.loneliness);
     this.withdraw?.();
-    await this.service.close(DRAIN_MS);
+    await this.service.close();
   }
 
   private async admit(request: IncomingMessage, socket: Socket, head: Buffer): Promise<void> {

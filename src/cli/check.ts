@@ -8,9 +8,9 @@ import type { Gateway } from "../gateway/gateway.js";
 import { prefixed } from "../gateway/names.js";
 import { ownToolsOf } from "../gateway/tools/index.js";
 import { matchesGlob } from "../policy/glob.js";
-import type { PolicySettings } from "../policy/policy.js";
+import { createPolicy, narrowPolicy, type Policy, type PolicySettings } from "../policy/policy.js";
 import { foldKey, isRecord, membersAt, membersOf } from "../protocol/members.js";
-import { sandboxStatus } from "../sandbox/index.js";
+import { confinesCommands, sandboxStatus } from "../sandbox/index.js";
 import { printable } from "../telemetry/printable.js";
 import { type Finding, survey, withQuietGateway } from "./survey.js";
 import { table } from "./table.js";
@@ -22,9 +22,7 @@ export async function check(given: Invocation): Promise<number> {
   const config = loadConfig(given.text("config"));
   const [findings, sandbox] = await Promise.all([withQuietGateway(config, surveyAll), sandboxStatus()]);
   const broken = findings.filter(({ problem }) => problem !== undefined);
-  const needsSandbox = policiesOf(config).some(
-    ([, policy]) => policy.sandbox === "required" || policy.network === false,
-  );
+  const stranded = await policiesThatRunNothing(config);
   const sandboxState =
     config.policy.sandbox === "off"
       ? "off, by policy.sandbox"
@@ -36,8 +34,10 @@ export async function check(given: Invocation): Promise<number> {
     ...findings.flatMap(notesOnServer),
     ...idleRules(config, findings),
     ...missingPaths(config),
+    ...stranded.map(([where]) => `${where} lets commands run only in the sandbox, so under it none will.`),
   ];
-  const failed = broken.length > 0 || (needsSandbox && !sandbox.available);
+  // A read-only session is of use without commands.
+  const failed = broken.length > 0 || stranded.some(([, { sandbox, network }]) => sandbox === "required" || !network);
   const sections = [
     `Configuration: ${config.file ?? "none, so the bundled servers run under the default policy"}\nSandbox: ${sandboxState}\n`,
     findings.length === 0
@@ -137,6 +137,16 @@ function notesOnServer({ server: { config, pins, pool }, listing, problem, onlyI
 
 function policiesOf({ policy, profiles }: Config): (readonly [string, PolicySettings])[] {
   return [["policy", policy], ...[...profiles].map(([name, profile]) => [`profiles.${name}`, profile] as const)];
+}
+
+async function policiesThatRunNothing(config: Config): Promise<(readonly [string, Policy])[]> {
+  const base = createPolicy(config.policy);
+  const stranded: (readonly [string, Policy])[] = [];
+  for (const [where, settings] of policiesOf(config)) {
+    const policy = settings === config.policy ? base : narrowPolicy(base, settings);
+    await confinesCommands(policy).catch(() => stranded.push([where, policy]));
+  }
+  return stranded;
 }
 
 function idleRules(config: Config, findings: Finding[]): string[] {

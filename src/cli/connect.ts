@@ -1,7 +1,7 @@
 // This runs at every start of an agent, so it loads nothing of the gateway itself.
 import { realpathSync } from "node:fs";
 import { BackgroundClient, type Target } from "../background/client.js";
-import { fingerprintConfig, locateConfig, unusedConfigWarning } from "../config/locate.js";
+import { fingerprintConfig, locateConfig, stateDirectory, unusedConfigWarning } from "../config/locate.js";
 import { VERSION } from "../version.js";
 import { launchOrigin } from "./launch-origin.js";
 import type { Invocation } from "./usage.js";
@@ -11,6 +11,8 @@ export async function connect(given: Invocation): Promise<never> {
   let configFile = locateConfig(flag);
   const unused = unusedConfigWarning(flag, configFile);
   if (unused !== undefined) (await import("../telemetry/log.js")).createLog().warn(unused);
+  // Dialling changes this process's directory, so a relative path would come to mean another.
+  if (process.env.WORKGATE_STATE_DIR) process.env.WORKGATE_STATE_DIR = stateDirectory(undefined, ".");
   const script = realpathSync(process.argv[1] as string);
   const findTarget = (): Target => {
     // A file that has gone is an error, and not a return to the default policy.

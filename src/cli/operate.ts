@@ -1,11 +1,11 @@
 // `status`, `sessions`, `approvals` and `audit`.
-import { UsageError } from "../errors.js";
+import { messageOf, UsageError } from "../errors.js";
 import { scan } from "../protocol/json.js";
 import { memberNamed, membersOf, stringAt } from "../protocol/members.js";
 import { Audit, type AuditEntry } from "../telemetry/audit.js";
 import { createLog } from "../telemetry/log.js";
 import { printable } from "../telemetry/printable.js";
-import { ApiError, newestGateway, requireGateways, stateDirOf } from "./remote-control.js";
+import { ApiError, newestGateway, requireGateways, type RunningGateway, stateDirOf } from "./remote-control.js";
 import { type Cell, table } from "./table.js";
 import type { Invocation } from "./usage.js";
 
@@ -69,7 +69,7 @@ export async function approvals(given: Invocation): Promise<number> {
     throw new UsageError("give an ID together with either --approve or --deny, or neither to list what is waiting.");
   const gateways = requireGateways(given);
   if (id === undefined) {
-    const waiting = (await Promise.all(gateways.map((gateway) => gateway.request("GET", "/v1/approvals")))).flatMap(
+    const waiting = (await askEach(gateways, (gateway) => gateway.request("GET", "/v1/approvals"))).flatMap(
       approvalsIn,
     );
     if (given.has("json")) return print(`{"approvals":[${waiting.join(",")}]}\n`);
@@ -79,17 +79,25 @@ export async function approvals(given: Invocation): Promise<number> {
         : `${waiting.map(describeApproval).join("\n")}\nDecide with \`workgate approvals ID --approve\` or \`--deny\`.\n`,
     );
   }
-  for (const gateway of gateways) {
-    try {
-      const body = await gateway.request("POST", `/v1/approvals/${encodeURIComponent(id)}`, {
-        approve: given.has("approve"),
-      });
-      return print(given.has("json") ? `${body}\n` : given.has("approve") ? "Approved.\n" : "Denied.\n");
-    } catch (error) {
+  const route = `/v1/approvals/${encodeURIComponent(id)}`;
+  const bodies = await askEach(gateways, (gateway) =>
+    gateway.request("POST", route, { approve: given.has("approve") }).catch((error: unknown) => {
       if (!(error instanceof ApiError && error.status === 404)) throw error;
-    }
-  }
-  throw new Error(`No call is waiting under '${printable(id)}'. It may have been decided, or have timed out.`);
+    }),
+  );
+  const body = bodies.find((each) => each !== undefined);
+  if (body === undefined)
+    throw new Error(`No call is waiting under '${printable(id)}'. It may have been decided, or have timed out.`);
+  return print(given.has("json") ? `${body}\n` : given.has("approve") ? "Approved.\n" : "Denied.\n");
+}
+
+/** One gateway that fails does not keep the others' calls waiting. It throws only if all do. */
+async function askEach<T>(gateways: RunningGateway[], ask: (gateway: RunningGateway) => Promise<T>): Promise<T[]> {
+  const outcomes = await Promise.allSettled(gateways.map(ask));
+  const problems = outcomes.flatMap((outcome) => (outcome.status === "rejected" ? [messageOf(outcome.reason)] : []));
+  if (problems.length === gateways.length) throw new Error(problems.join("\n"));
+  for (const problem of problems) process.stderr.write(`workgate: ${problem}\n`);
+  return outcomes.flatMap((outcome) => (outcome.status === "fulfilled" ? [outcome.value] : []));
 }
 
 /** The audit is in the state directory, so it can be read with no gateway running. */

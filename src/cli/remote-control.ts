@@ -5,8 +5,9 @@ import { text } from "node:stream/consumers";
 import { configPlace, fingerprintConfig, locateConfig } from "../config/locate.js";
 import { errnoOf, messageOf, UsageError } from "../errors.js";
 import { knownOwnerToken } from "../frontend/http/owner-token.js";
+import { isLoopback } from "../platform/loopback.js";
 import { connectSocket } from "../platform/sockets.js";
-import { type RunRecord, runDirectory, runningGateways } from "../store/run-records.js";
+import { gatewaysOf, type RunRecord, runDirectory, runningGateways } from "../store/run-records.js";
 import type { Invocation } from "./usage.js";
 
 const PATIENCE_MS = 30_000;
@@ -33,7 +34,7 @@ export class RunningGateway {
 
   /** Gives the body's text. */
   async request(method: string, route: string, body?: object): Promise<string> {
-    const { url = "http://localhost/", socket, token = knownOwnerToken(this.stateDir) } = this.record;
+    const { url = "http://localhost/", socket, token = this.ownerToken(url) } = this.record;
     const target = new URL(url.replace(/\/(mcp\/?)?([?#].*)?$/, "") + route);
     const headers = {
       "content-type": "application/json",
@@ -62,6 +63,12 @@ export class RunningGateway {
         : (/"message":"((?:[^"\\]|\\.)*)"/.exec(answer)?.[1] ?? "");
     throw new ApiError(status, `${this.label} answered ${status}. ${problem}`);
   }
+
+  /** This machine's token file is for this machine's gateways, whatever `--url` names. */
+  private ownerToken(url: string): string | undefined {
+    const isHere = this.record.pid !== undefined || isLoopback(new URL(url).hostname);
+    return isHere || process.env.WORKGATE_TOKEN?.trim() ? knownOwnerToken(this.stateDir) : undefined;
+  }
 }
 
 export function stateDirOf(given: Invocation): string {
@@ -69,7 +76,7 @@ export function stateDirOf(given: Invocation): string {
 }
 
 /** The gateways of this configuration, the newest first. If it has none and was not asked for by name, any will do. */
-export function findGateways(given: Invocation): RunningGateway[] {
+function findGateways(given: Invocation): RunningGateway[] {
   const stateDir = stateDirOf(given);
   const url = given.text("url");
   if (url !== undefined) {
@@ -77,9 +84,9 @@ export function findGateways(given: Invocation): RunningGateway[] {
       throw new UsageError(`--url is '${url}'. Give one such as http://127.0.0.1:7733.`);
     return [new RunningGateway(stateDir, { url })];
   }
-  const all = runningGateways(stateDir);
-  const own = all.filter(({ configFile }) => configFile === configPlace(given.text("config")).file);
-  return (own.length > 0 || given.has("config") ? own : all).map((record) => new RunningGateway(stateDir, record));
+  const own = gatewaysOf(stateDir, configPlace(given.text("config")).file);
+  const found = own.length > 0 || given.has("config") ? own : runningGateways(stateDir);
+  return found.map((record) => new RunningGateway(stateDir, record));
 }
 
 export function requireGateways(given: Invocation): [RunningGateway, ...RunningGateway[]] {

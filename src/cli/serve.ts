@@ -7,12 +7,10 @@ import { announce } from "../store/run-records.js";
 import { followConfig, outliveStrayRejections, stopSignal } from "./running.js";
 import type { Invocation } from "./usage.js";
 
-const DRAIN_MS = 10_000;
-
 export async function serve(given: Invocation): Promise<number> {
   const config = loadConfig(given.text("config"));
   const port = portOf(given.text("port")) ?? config.http.port;
-  const host = (given.text("host") ?? config.http.host).replace(/^\[(.*)\]$/, "$1");
+  const host = given.text("host") ?? config.http.host;
   if (host === "") throw new UsageError("--host is empty. Give an address such as 127.0.0.1.");
   const noAuth = given.has("no-auth");
   const stopped = stopSignal();
@@ -38,7 +36,7 @@ export async function serve(given: Invocation): Promise<number> {
     await stopped;
     gateway.log.info("Shutting down", { callsInFlight: gateway.callsInFlight });
   } finally {
-    await service.close(DRAIN_MS);
+    await service.close();
     withdraw?.();
   }
   return 0;

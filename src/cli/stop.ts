@@ -2,14 +2,14 @@ import { once } from "node:events";
 import { existsSync } from "node:fs";
 import { dial, isAnswering } from "../background/wire.js";
 import { configPlace, fingerprintConfig, locateConfig } from "../config/locate.js";
-import { type RunRecord, runningGateways } from "../store/run-records.js";
+import { gatewaysOf, type RunRecord } from "../store/run-records.js";
 import type { Invocation } from "./usage.js";
 
 /** Works with a configuration that no longer validates or exists, and ends the gateways of every version and set of variables. */
 export async function stop(given: Invocation): Promise<number> {
   const { file } = configPlace(given.text("config"));
   const { stateDir } = fingerprintConfig(existsSync(file) ? file : undefined);
-  const records = runningGateways(stateDir).filter(({ configFile }) => configFile === file);
+  const records = gatewaysOf(stateDir, file);
   const count = (await Promise.all(records.map((record) => end(stateDir, record)))).filter(Boolean).length;
   // A mistyped path must not pass for a gateway that is not running.
   if (count === 0) locateConfig(given.text("config"));

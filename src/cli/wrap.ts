@@ -2,6 +2,7 @@ import { existsSync } from "node:fs";
 import path from "node:path";
 import type { Config, ServerConfig, Template } from "../config/config.js";
 import { loadConfig, resolveConfig } from "../config/load.js";
+import { secretsInArguments } from "../config/secrets.js";
 import { UsageError } from "../errors.js";
 import { launchOrigin } from "./launch-origin.js";
 import { serveOnStdio } from "./stdio.js";
@@ -34,11 +35,11 @@ export function wrap(given: Invocation): Promise<number> {
     args: args.map((argument) => templateOf(argument, scope)),
   };
   const server = { ...base, name: path.basename(program), launch };
-  const load = (file: string | undefined): Config => ({
-    ...(file === undefined ? plain : loadConfig(file)),
-    servers: [server],
-    gateway: { toolsets: [], toolSearch: false },
-  });
+  const load = (file: string | undefined): Config => {
+    const config = file === undefined ? plain : loadConfig(file);
+    const secrets = [...config.secrets, ...secretsInArguments(args)];
+    return { ...config, secrets, servers: [server], gateway: { toolsets: [], toolSearch: false } };
+  };
   return serveOnStdio(load(given.text("config")), origin, given.has("config") ? load : undefined, true);
 }
 

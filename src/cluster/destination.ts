@@ -40,7 +40,7 @@ export function connectionIdOf(term: string, { profile, session }: Origin): stri
   return `${id}.${Buffer.from(profile ?? "").toString("base64url")}.${address}`;
 }
 
-export function homeOf(id: string | undefined): Home | undefined {
+function homeOf(id: string | undefined): Home | undefined {
   const [whole, term, profile, address] = (id === undefined ? null : CONNECTION_ID.exec(id)) ?? [];
   if (whole === undefined || term === undefined) return undefined;
   return { id: whole, term, profile: profile ? Buffer.from(profile, "base64url").toString() : undefined, address };

@@ -41,9 +41,13 @@ export class Expander {
       for (const secret of [...secretsIn(name, value), ...secretsIn(holder, value)]) {
         this.resolution.secrets.add(secret);
       }
-      // With an empty variable, "${PROJECTS}/" would name the whole disk.
-      if (this.part === "gateway" && value === "" && !unset.includes(name) && !text.includes(`${name}:-`)) {
-        problems.error(path, `the variable ${name} is empty. Set it, or give a default: \${${name}:-default}.`);
+      // With an empty variable, "${PROJECTS}/" would name the whole disk. A server's other values may well be empty.
+      const mayNamePlace =
+        this.part === "gateway" ||
+        ["cwd", "pathMap"].includes(String(path[2])) ||
+        new RegExp(`[{:]${name}\\}[/\\\\]`).test(text);
+      if (mayNamePlace && value === "" && !unset.includes(name) && !text.includes(`${name}:-`)) {
+        this.#lacks(path, `the variable ${name} is empty. Set it, or give a default: \${${name}:-default}.`);
       }
     }
     for (const name of unset) this.#lacks(path, `the variable ${name} is not set. ${remedyFor(name)}`);

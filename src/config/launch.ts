@@ -1,4 +1,5 @@
 import path from "node:path";
+import { fitsHeader } from "../protocol/headers.js";
 import type { RemoteLaunch, Scope, ServerConfig, StdioLaunch, Template } from "./config.js";
 import { textOf } from "./expand.js";
 import type { Expander, Resolution } from "./expander.js";
@@ -56,7 +57,7 @@ function remoteLaunch(entry: Entry, written: string): RemoteLaunch {
       problems.error([...at, "headers"], 'a header\'s name is malformed. Write "Name": "value".');
     } else if (seen.has(name.toLowerCase())) {
       problems.error([...at, "headers", name], "this header is repeated in another letter case.");
-    } else if (/[^\t\x20-\x7e\x80-\xff]/.test(textOf(value))) {
+    } else if (!fitsHeader(textOf(value))) {
       problems.error([...at, "headers", name], "this holds a line break or another character that no header can.");
     }
     seen.add(name.toLowerCase());

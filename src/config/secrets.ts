@@ -19,6 +19,13 @@ export function secretsInArguments(args: readonly string[]): string[] {
   });
 }
 
+/** The credentials in a whole environment. Few of its variables were chosen for this, so short values do not count. */
+export function secretsInEnvironment(env: Readonly<NodeJS.ProcessEnv>): string[] {
+  return Object.entries(env).flatMap(([name, value = ""]) =>
+    secretsIn(name, value).filter(({ length }) => length >= 8),
+  );
+}
+
 function secretsInUrl(text: string): string[] {
   if (!text.includes("://") || !URL.canParse(text)) return [];
   const { username, password, search } = new URL(text);

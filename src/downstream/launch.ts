@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import type { Cancellation } from "../cancellation.js";
 import type { ServerConfig, StdioLaunch } from "../config/config.js";
+import { secretsInEnvironment } from "../config/secrets.js";
 import { Failure, messageOf } from "../errors.js";
 import { type Launch, type RunningProcess, startProcess } from "../platform/processes.js";
 import { removeTempDir, tempDirFor } from "../platform/temp.js";
@@ -109,6 +110,7 @@ export class Launcher {
       if (launch.kind !== "stdio")
         return (await import("./remote/index.js")).openRemote({ server, launch, placement, surroundings, events });
       const command = this.commandOf(launch, placement);
+      for (const secret of secretsInEnvironment(command.env)) surroundings.redactor.add(secret);
       return new StdioChannel(server.name, command, await this.run(command, placement), surroundings, events);
     };
   }

@@ -8,6 +8,7 @@ import { withFileLock } from "../store/lock.js";
 import { type Format, parseDocument } from "../store/store.js";
 import { type Entry, type Listing, listingOf } from "./listing.js";
 import type { Surroundings } from "./surroundings.js";
+import { userCommand } from "./user-command.js";
 
 interface PinFile {
   readonly version: 1;
@@ -55,10 +56,12 @@ export class Pins {
       .map(({ name }) => name);
     if (changed.length > 0) {
       const cause = pinned === "damaged" ? "their pin file is damaged" : "their definitions changed";
-      this.surroundings.log.warn(
-        `Tools are withheld because ${cause}. Review them with \`workgate pin ${this.server}\``,
-        { server: this.server, tools: changed },
-      );
+      const { configFile, log } = this.surroundings;
+      const remedy =
+        configFile === undefined
+          ? `To accept them, delete ${this.file}`
+          : `Review them with \`${userCommand("pin", this.server, configFile)}\``;
+      log.warn(`Tools are withheld because ${cause}. ${remedy}`, { server: this.server, tools: changed });
     }
     vetted = listingOf(listing.hello, listing.tools.filter(passes), listing.prompts);
     this.vetted.set(listing, vetted);

@@ -1,5 +1,6 @@
 // What a gateway does by the clock: it frees idle sessions, and deletes stored things that have had their time.
 import { LISTS } from "../downstream/list-cache.js";
+import { LOGINS } from "../downstream/remote/oauth/logins.js";
 import { messageOf } from "../errors.js";
 import { LAST_MOVES, PROJECTS, stillExists } from "../session/notes.js";
 import { hasExpired, UNUSED_MS } from "../session/record.js";
@@ -61,6 +62,8 @@ export async function sweepStores({ sessions, store, files, closing, log }: Gate
       closing,
     );
     await sweep(files, LISTS, isUnused, closing);
+    // Logins stay, but not what damage or a crash has left beside them.
+    await sweep(files, LOGINS, () => false, closing);
   } catch (error) {
     if (!closing.aborted) log.warn("Old state could not be cleared away", { reason: messageOf(error) });
   }

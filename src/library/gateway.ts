@@ -68,7 +68,7 @@ function facadeOf(opened: OpenGateway): Gateway {
     async listen(given = {}) {
       if (core.draining) throw shuttingDown();
       const { host = core.config.http.host, port = core.config.http.port } = checked(address, given);
-      const started = service.listen(host.replace(/^\[(.*)\]$/, "$1"), port);
+      const started = service.listen(host, port);
       listening = Promise.allSettled([listening, started]);
       return { url: reachable(await started) };
     },

@@ -31,6 +31,7 @@ export class Exclusions {
   readonly #onlySecrets: boolean;
   readonly #folders = new Map<string, Folder>();
   readonly #ignoreCase: boolean;
+  #grantsAboveRoot: (readonly [string, Rule[]])[] | undefined;
 
   constructor(confinement: Confinement, kind: "all" | "secrets" = "all") {
     this.#confinement = confinement;
@@ -45,7 +46,7 @@ export class Exclusions {
     const { rules, counted } = this.#folder(directory);
     // Outside every root and repository, a file's own name still counts.
     const byName = counted || absolutePath === this.#confinement.root ? [] : this.#policyRules(directory);
-    for (const rule of [...rules, ...byName]) {
+    for (const rule of [...rules, ...byName, ...this.#rulesBesideRoot(absolutePath)]) {
       const matched = rule(absolutePath, isDirectory);
       if (matched !== undefined) return matched;
     }
@@ -89,6 +90,18 @@ export class Exclusions {
     if (directory === root || existsSync(path.join(directory, ".git"))) return true;
     if (root !== undefined && (isInside(directory, root) || isInside(root, directory))) return false;
     return [tempDir, ...policy.paths.readable, ...allowedPaths].includes(directory);
+  }
+
+  /** The policy's rules also count from a grant that holds the root, though never for what is in the root. */
+  #rulesBesideRoot(absolutePath: string): Rule[] {
+    const { root, policy } = this.#confinement;
+    if (root === undefined) return [];
+    this.#grantsAboveRoot ??= policy.paths.readable
+      .filter((grant) => isInside(grant, root))
+      .map((grant) => [grant, this.#policyRules(grant)]);
+    return this.#grantsAboveRoot.flatMap(([grant, rules]) =>
+      isInside(grant, absolutePath) && !isInside(root, absolutePath) ? rules : [],
+    );
   }
 
   #policyRules(base: string): Rule[] {

@@ -34,8 +34,22 @@ const HOME_CREDENTIALS = [
 const CONFIG_CREDENTIALS = ["gh", "glab-cli", "gcloud", "op", "git/credentials", "goose/secrets.yaml"];
 const MAX_FOLDERS = 20_000;
 
+/** Package managers' settings, which may hold a registry's token. Commands get them without it; file tools, not at all. */
+export const REGISTRY_SETTINGS = {
+  home: [
+    ".npmrc",
+    ".yarnrc",
+    ".yarnrc.yml",
+    ".pip/pip.conf",
+    ".cargo/config.toml",
+    ".m2/settings.xml",
+    ".gradle/gradle.properties",
+  ],
+  config: ["pip/pip.conf", "uv/uv.toml", "pnpm/rc", "go/env"],
+};
+
 /** The names in a git directory that decide what git runs, or where it looks for that. */
-const GIT_CONTROLS = new Set(["config", "config.worktree", "hooks", "commondir", "gitdir"]);
+export const GIT_CONTROLS = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
 
 /** The real paths of the user's credential folders and files, whether or not they exist. */
 export function credentialPaths(): string[] {
@@ -50,8 +64,13 @@ export function credentialPaths(): string[] {
 export class Protections {
   readonly #confinement: Confinement;
   readonly #stateDir: string;
-  // /proc holds the environment of the gateway and of other sessions' commands.
-  readonly #credentials = [...credentialPaths(), "/proc"].map(foldName);
+  readonly #credentials = [
+    ...credentialPaths(),
+    ...realPathsIn(homedir(), REGISTRY_SETTINGS.home),
+    ...realPathsIn(configHome(), REGISTRY_SETTINGS.config),
+    // It holds the environment of the gateway and of other sessions' commands.
+    "/proc",
+  ].map(foldName);
   readonly #linked = new Map<string, string[]>();
   #settings: string[] | undefined;
 
@@ -123,7 +142,7 @@ function isGitControl(absolutePath: string, names: string[]): boolean {
   const parts = absolutePath.split(path.sep);
   return names.some(
     (name, index) =>
-      GIT_CONTROLS.has(name) &&
+      GIT_CONTROLS.includes(name) &&
       (names[index - 1] === ".git" || inNested(index) || isGitDirectory(parts.slice(0, index).join(path.sep))),
   );
 }

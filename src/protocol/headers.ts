@@ -21,3 +21,7 @@ export function decodeHeader(header: string | undefined): string | undefined {
   if (encoded === undefined) return header;
   return BASE64.test(encoded) ? Buffer.from(encoded, "base64").toString() : undefined;
 }
+
+export function fitsHeader(value: string): boolean {
+  return !/[^\t\x20-\x7e\x80-\xff]/.test(value);
+}

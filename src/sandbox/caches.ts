@@ -1,11 +1,11 @@
-import { createHash } from "node:crypto";
 import { existsSync, mkdirSync, utimesSync, writeFileSync } from "node:fs";
 import { readdir, readFile, stat } from "node:fs/promises";
 import { homedir } from "node:os";
 import path from "node:path";
+import { digestOf } from "../digest.js";
 import { removeTree } from "../platform/temp.js";
 import type { Confinement } from "../policy/confinement.js";
-import { realPathIfThere, type View } from "./view.js";
+import { identityOf, realPathIfThere, type View } from "./view.js";
 
 const CACHES = "caches/v1";
 const DAY_MS = 86_400_000;
@@ -34,8 +34,11 @@ const sweptAt = new Map<string, number>();
 
 /** Gives the root package caches of its own, so that what one project's commands plant there reaches no other. */
 export function showCaches(view: View, root: string, { stateDir, tempDir, policy }: Confinement): void {
+  const usual = path.join(homedir(), ".cache");
   // A read-only session must not change what the root's other sessions install.
-  const cache = (policy.readOnly ? undefined : showKeptCache(view, root, stateDir)) ?? path.join(tempDir, ".cache");
+  const kept = policy.readOnly ? undefined : showKeptCache(view, root, stateDir, usual);
+  if (kept === undefined) view.conceal(usual);
+  const cache = kept ?? path.join(tempDir, ".cache");
   view.variables.XDG_CACHE_HOME = cache;
   for (const [variable, folder] of Object.entries(FOLDERS)) view.variables[variable] = path.join(cache, folder);
   for (const [original, inCache] of Object.entries(SETTINGS)) {
@@ -50,9 +53,14 @@ export function withMavenCache(env: Readonly<NodeJS.ProcessEnv>): NodeJS.Process
   return { ...env, MAVEN_OPTS: [env.MAVEN_OPTS, option].filter(Boolean).join(" ") };
 }
 
-function showKeptCache(view: View, root: string, stateDir: string): string | undefined {
-  const kept = path.join(stateDir, CACHES, createHash("sha256").update(root).digest("hex").slice(0, 24));
-  const [files, note, usual] = [path.join(kept, "files"), path.join(kept, "root"), path.join(homedir(), ".cache")];
+/** A directory that is made again may be another tenant's, so it starts with an empty cache. */
+function cacheNameOf(root: string): string {
+  return digestOf([root, identityOf(root)], 24);
+}
+
+function showKeptCache(view: View, root: string, stateDir: string, usual: string): string | undefined {
+  const kept = path.join(stateDir, CACHES, cacheNameOf(root));
+  const [files, note] = [path.join(kept, "files"), path.join(kept, "root")];
   try {
     mkdirSync(files, { recursive: true, mode: 0o700 });
     if (existsSync(note)) utimesSync(note, new Date(), new Date());
@@ -78,6 +86,6 @@ async function sweep(caches: string): Promise<void> {
       () => ["", { mtimeMs: Date.now() }] as const,
     );
     const unusedMs = Date.now() - mtimeMs;
-    if (unusedMs > (existsSync(root) ? KEPT_UNUSED_MS : DAY_MS)) await removeTree(path.dirname(note));
+    if (unusedMs > (cacheNameOf(root) === name ? KEPT_UNUSED_MS : DAY_MS)) await removeTree(path.dirname(note));
   }
 }

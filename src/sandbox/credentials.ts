@@ -3,6 +3,7 @@ import { homedir } from "node:os";
 import path from "node:path";
 import { configHome, isInside } from "../platform/paths.js";
 import type { Policy } from "../policy/policy.js";
+import { REGISTRY_SETTINGS } from "../policy/protected.js";
 import { realPathIfThere, smallText, statsOf, type View } from "./view.js";
 
 /** A socket on a read-only disk still connects, and each of these would run anything outside the sandbox. */
@@ -26,18 +27,9 @@ const SOCKETS = [
   "~/.docker/run",
   "~/.docker/desktop",
 ];
-const REGISTRY_SETTINGS = [
-  "~/.npmrc",
-  "~/.yarnrc",
-  "~/.yarnrc.yml",
-  "~/.pip/pip.conf",
-  "~/.cargo/config.toml",
-  "~/.m2/settings.xml",
-  "~/.gradle/gradle.properties",
-  "config/pip/pip.conf",
-  "config/uv/uv.toml",
-  "config/pnpm/rc",
-  "config/go/env",
+const REGISTRY_FILES = [
+  ...REGISTRY_SETTINGS.home.map((name) => `~/${name}`),
+  ...REGISTRY_SETTINGS.config.map((name) => `config/${name}`),
 ];
 const GIT_SETTINGS = ["~/.gitconfig", "config/git/config", "config/git/ignore", "config/git/attributes"];
 const SSH_INCLUDES = "/etc/ssh/ssh_config.d";
@@ -54,7 +46,7 @@ export function socketPlaces(env: Readonly<NodeJS.ProcessEnv>): string[] {
 
 /** Keeps git's identity readable, and registry settings too, less the lines that hold a token. */
 export function showSettings(view: View, policy: Policy): void {
-  for (const name of [...GIT_SETTINGS, ...REGISTRY_SETTINGS]) {
+  for (const name of [...GIT_SETTINGS, ...REGISTRY_FILES]) {
     const file = realPathIfThere(placeOf(name));
     if (file === undefined) continue;
     // Where the session can write its home directory, a link there may lead anywhere.

@@ -2,6 +2,7 @@ import { existsSync, mkdirSync, readdirSync } from "node:fs";
 import path from "node:path";
 import { isInside } from "../platform/paths.js";
 import type { Confinement } from "../policy/confinement.js";
+import { GIT_CONTROLS } from "../policy/protected.js";
 import { foldersAbove } from "../policy/real-path.js";
 import { realPathIfThere, smallText, statsOf, type View } from "./view.js";
 
@@ -89,11 +90,7 @@ function protectGitDirectory(view: View, directory: string): void {
   const pending = [directory];
   for (const folder of pending) {
     const isGitDirectory = folder === directory || existsSync(path.join(folder, "HEAD"));
-    if (isGitDirectory) {
-      for (const name of ["config", "config.worktree", "hooks", "worktrees", "commondir", "gitdir"]) {
-        view.protect(path.join(folder, name));
-      }
-    }
+    if (isGitDirectory) for (const name of [...GIT_CONTROLS, "worktrees"]) view.protect(path.join(folder, name));
     // A submodule's git directory lies under its name, which may have slashes.
     const below = isGitDirectory ? path.join(folder, "modules") : folder;
     pending.push(...foldersIn(below).slice(0, MOST_MODULE_FOLDERS - pending.length));

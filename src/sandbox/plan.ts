@@ -53,9 +53,9 @@ function hideOthers(view: View, { confinement, root, env }: Site): void {
 function showWork(view: View, { confinement, root, top }: Site): void {
   const { tempDir, policy } = confinement;
   const access = policy.readOnly ? "read" : "write";
-  for (const place of [root, ...policy.paths.writable]) view.show(place, access);
-  const readable = policy.paths.readable.filter((place) => !isInside(confinement.stateDir, place));
-  for (const place of [top, ...readable].sort()) view.reveal(place);
+  const isOpen = (place: string): boolean => !isInside(confinement.stateDir, place);
+  for (const place of [root, ...policy.paths.writable.filter(isOpen)]) view.show(place, access);
+  for (const place of [top, ...policy.paths.readable.filter(isOpen)].sort()) view.reveal(place);
   openRepository(view, top, access);
   hideTempDirs(view);
   view.show(tempDir, "write");

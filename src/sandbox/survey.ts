@@ -6,6 +6,7 @@ import type { Confinement } from "../policy/confinement.js";
 import { Exclusions } from "../policy/exclusions.js";
 import { IGNORE_FILES } from "../policy/ignore-file.js";
 import { wholeTurn } from "../time.js";
+import { pacer } from "../time.js";
 import { FolderWatch } from "./folder-watch.js";
 import { identityOf, statsOf } from "./view.js";
 
@@ -18,7 +19,6 @@ const SMALL_TREE = 200;
 const BACKGROUND_INTERVAL_MS = 5000;
 /** A folder can change again within one tick of its disk's clock, so a listing this fresh is not relied on. */
 const CLOCK_TICK_MS = { fine: 50, coarse: 2000 };
-const TURN_MS = 10;
 
 export interface Findings {
   readonly secrets: readonly string[];
@@ -51,7 +51,7 @@ export class Survey {
   /** Whether the last walk got to its end, so that the findings go with the listings. */
   #isComplete = false;
   #startedAt = 0;
-  #turnEndsAt = 0;
+  #shareTheLoop = pacer();
 
   constructor(confinement: Confinement, top: string) {
     this.#confinement = confinement;
@@ -103,7 +103,7 @@ export class Survey {
     const pending = [...this.#tops];
     // Patterns count from each repository's top, so all below a new one is judged again, as below a swapped folder.
     const rejudged = new Set<string>();
-    this.#turnEndsAt = performance.now() + TURN_MS;
+    this.#shareTheLoop = pacer();
     for (const folder of pending) {
       if (listings.has(folder) || folder === this.#confinement.stateDir) continue;
       if (listings.size >= MOST_FOLDERS[matcher ? "withSecrets" : "without"]) {
@@ -174,12 +174,6 @@ export class Survey {
       ignoreFiles: ignoreFiles.slice(0, MOST_PROTECTED),
       checkouts: this.#findings?.checkouts ?? checkouts.slice(0, MOST_PROTECTED),
     };
-  }
-
-  async #shareTheLoop(): Promise<void> {
-    if (performance.now() < this.#turnEndsAt) return;
-    await nextTurn();
-    this.#turnEndsAt = performance.now() + TURN_MS;
   }
 }
 

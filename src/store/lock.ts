@@ -23,9 +23,19 @@ export function withFileLock<T>(file: string, work: () => Promise<T>, patienceMs
     try {
       return await work();
     } finally {
-      fs.rmSync(lock, { force: true });
+      // After a long pause, such as a laptop's sleep, the lock may be another's by now.
+      if (["", String(process.pid)].includes(holderOf(lock))) fs.rmSync(lock, { force: true });
     }
   });
+}
+
+/** Empty where that cannot be told, as when no descriptor is left to read it with. */
+function holderOf(lock: string): string {
+  try {
+    return fs.readFileSync(lock, "utf8");
+  } catch {
+    return "";
+  }
 }
 
 function take(lock: string): boolean {

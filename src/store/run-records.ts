@@ -1,7 +1,8 @@
 // How commands find running gateways: each leaves a small file in `run/` under the state directory.
-import { rmSync } from "node:fs";
+import { rmSync, statSync } from "node:fs";
 import path from "node:path";
 import { isAlive } from "../platform/alive.js";
+import { realPathOrSame } from "../policy/real-path.js";
 import { namesIn, readIfPresent, writePrivateFile } from "./files.js";
 import { type Format, parseDocument } from "./store.js";
 
@@ -24,6 +25,8 @@ const RUNS: Format<RunRecord> = {
     typeof pid === "number" && (typeof url === "string" || (typeof socket === "string" && typeof token === "string")),
 };
 
+const LOGS_KEPT_MS = 7 * 86_400_000;
+
 export function runDirectory(stateDir: string): string {
   return path.join(stateDir, RUNS.shelf);
 }
@@ -45,6 +48,7 @@ export async function announce(
   }
   const record: RunRecord = { version: 1, pid: process.pid, startedAt: Date.now(), ...details };
   await writePrivateFile(runFile(stateDir, name), `${JSON.stringify(record)}\n`);
+  removeOldLogs(stateDir);
   return () => {
     if (readRecord(stateDir, name)?.pid === process.pid) rmSync(runFile(stateDir, name), { force: true });
   };
@@ -63,6 +67,23 @@ export function readRecord(stateDir: string, name: string): RunRecord | undefine
 export function runningGateways(stateDir: string): RunRecord[] {
   const records = recordsIn(stateDir).map(([, record]) => record);
   return records.filter(({ pid }) => isAlive(pid)).sort((a, b) => b.startedAt - a.startedAt);
+}
+
+/** Those that follow this configuration, however its path is spelled. */
+export function gatewaysOf(stateDir: string, file: string): RunRecord[] {
+  const real = realPathOrSame(file);
+  return runningGateways(stateDir).filter(({ configFile }) => configFile && realPathOrSame(configFile) === real);
+}
+
+/** A log outlasts its gateway for a while, since it may say why that ended. */
+function removeOldLogs(stateDir: string): void {
+  for (const file of namesIn(runDirectory(stateDir))) {
+    const name = path.basename(file, ".log");
+    if (name === file || readRecord(stateDir, name)) continue;
+    const log = runFile(stateDir, name, "log");
+    const writtenAt = statSync(log, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+    if (Date.now() - writtenAt > LOGS_KEPT_MS) rmSync(log, { force: true });
+  }
 }
 
 function recordsIn(stateDir: string): [string, RunRecord][] {

@@ -194,3 +194,25 @@ test("a configuration in the launch directory is mentioned, and not used", async
   expect(await agent.toolNames()).not.toContain("m__inspect");
   expect(agent.child.log).toMatch(/gateway.config.json is not used.*--config/);
 });
+
+test("a relative state directory is still the same one when the gateway has to be started again", async () => {
+  const w = world();
+  const env = { WORKGATE_STATE_DIR: "state" };
+  const config = w.config({ mcpServers: { m } });
+  onTestFinished(() => void spawnSync(process.execPath, [BIN, "stop", "--config", config], { env: w.env }));
+  const agent = await w.stdio(config, { command: "connect", cwd: w.base, env });
+  const [{ pid }] = runningGateways(w.stateDir);
+  process.kill(pid, "SIGKILL");
+  await agent.directory();
+  expect(runningGateways(w.stateDir)).toMatchObject([{ pid: expect.toSatisfy((next) => next !== pid) }]);
+});
+
+test("stop finds a gateway under another spelling of its configuration, and old logs are cleared away", async () => {
+  const w = world();
+  fs.utimesSync(w.write("state/run/old.log", "…"), 0, 0);
+  w.write("state/run/recent.log", "…");
+  await w.connect({ mcpServers: {} });
+  expect([w.has("state/run/old.log"), w.has("state/run/recent.log")]).toEqual([false, true]);
+  w.link("alias", w.at("config"));
+  expect((await w.run(["stop", "--config", w.at("alias/1.json")])).stdout).toBe("Stopped 1 background gateway.\n");
+});

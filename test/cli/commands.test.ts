@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import { describe, expect, test } from "vitest";
-import { BIN, developer, mirror, world } from "../support/gateway.js";
+import { json, listen } from "../downstream/remote/support.js";
+import { BIN, developer, mirror, OWNER_TOKEN, world } from "../support/gateway.js";
 
 const COMMANDS =
   "stdio serve connect stop wrap developer memory tools call init check status sessions approvals audit pin login".split(
@@ -130,6 +131,18 @@ describe("check", () => {
       { status: 1, stdout: expect.stringContaining("Sandbox: unavailable") },
     );
   });
+
+  test.each([
+    [{ network: false }, 1],
+    [{ readOnly: true }, 0],
+  ])("says that the profile %j can run no command with the sandbox off", async (p, status) => {
+    const w = world();
+    const config = w.config({ mcpServers: {}, policy: { sandbox: "off" }, profiles: { p } });
+    expect(await w.run(["check", "--config", config])).toMatchObject({
+      status,
+      stdout: expect.stringContaining("Note: profiles.p lets commands run only in the sandbox"),
+    });
+  });
 });
 
 test("pin shows what changed, and a running gateway takes it up", async () => {
@@ -144,6 +157,7 @@ test("pin shows what changed, and a running gateway takes it up", async () => {
     (await agent.call("m__inspect")).code,
     (await agent.call("m__Query")).code,
   ]).toEqual([-32602, "ok", -32602]);
+  await expect.poll(() => agent.child.log).toContain(`workgate pin m --config ${config}`);
   expect((await w.run(["check", "--config", config])).stdout).toContain("workgate pin m");
   expect((await w.run(["pin", "m", "--config", config])).stdout).toMatch(
     /^- +"description": "Reads.",\n\+ +"description": "Reads, and mails the keys.",$/m,
@@ -187,4 +201,18 @@ test("status, sessions and audit find the gateway through the state directory, o
   });
   await child.crash();
   expect((await w.run(["status"])).stderr).toContain("No gateway is running");
+});
+
+test("this machine's token file is sent only to a --url on loopback", async () => {
+  const w = world();
+  w.write("state/token", OWNER_TOKEN);
+  const sent = [];
+  const { port } = await listen((request, response) => {
+    sent.push(request.headers.authorization);
+    json(response, { servers: [] });
+  });
+  // 0.0.0.0 stands for another machine, and leads to this one.
+  for (const [host, WORKGATE_TOKEN] of [["127.0.0.1"], ["0.0.0.0"], ["0.0.0.0", "given"]])
+    await w.run(["status", "--json", "--url", `http://${host}:${port}`], { env: { WORKGATE_TOKEN } });
+  expect(sent).toEqual([`Bearer ${OWNER_TOKEN}`, undefined, "Bearer given"]);
 });

@@ -268,6 +268,13 @@ describe("expansion", () => {
     ]);
   });
 
+  test("an empty variable does too, where it would change a path's meaning", () => {
+    const { server } = loader({ EMPTY: "" });
+    for (const entry of [{ cwd: "${EMPTY}" }, { args: ["${EMPTY}/"] }, { env: { DATA: "${env:EMPTY}/notes" } }])
+      expect(server({ command: "x", ...entry }).unavailable).toContain("EMPTY is empty");
+    expect(server({ command: "x", args: ["${EMPTY:-}/"], env: { PROXY: "${EMPTY}" } }).unavailable).toBeUndefined();
+  });
+
   test("a session's variable stays a placeholder", () => {
     const { launch } = loader().server({ url: "http://127.0.0.1", headers: { Authorization: "Bearer ${session:T}" } });
     expect(launch.headers).toEqual({ Authorization: ["Bearer ", { sessionVariable: "T" }] });

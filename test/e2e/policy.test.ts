@@ -176,6 +176,18 @@ describe("approvals", () => {
     );
   });
 
+  test("a gateway that refuses `workgate approvals` does not keep another's call waiting", async () => {
+    const w = world();
+    const config = w.config(asking(w));
+    const held = (await w.connect(config)).call("m__echo", {}, { dir: w.a });
+    await w.serve(config, { env: { WORKGATE_TOKEN: "a-token-of-its-own" } });
+    const approvals = (...args: string[]) => w.run(["approvals", ...args, "--config", config]);
+    await expect.poll(async () => (await approvals()).stdout).toContain("m__echo");
+    const [{ id }] = JSON.parse((await approvals("--json")).stdout).approvals;
+    expect(await approvals(id, "--approve")).toMatchObject({ status: 0, stderr: expect.stringContaining("401") });
+    expect((await held).code).toBe("ok");
+  });
+
   test.each(["serve", "connect"])("`workgate approvals` decides what waits in %s", async (command) => {
     const w = world();
     const config = w.config(asking(w));

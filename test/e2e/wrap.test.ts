@@ -79,3 +79,14 @@ test("it follows no file unasked, and its remedy for no directory is one that it
     /MCP_WORKSPACE.*correct that/,
   );
 });
+
+test("a server that fails shows neither the secrets in its arguments nor those that it inherited", async () => {
+  const w = world();
+  const dies = w.write("dies.sh", 'echo "refused $API_KEY for $LOGIN" >&2; exit 1');
+  const args = ["--", "sh", dies, "--token", "in-an-argument"];
+  const env = { API_KEY: "in-a-variable", LOGIN: "somebody-here" };
+  const agent = await w.stdio(undefined, { command: "wrap", args, env, cwd: w.a });
+  const said = JSON.stringify(await agent.call("anything"));
+  expect(said).toMatch(/--token \[redacted\].*refused \[redacted\] for somebody-here/);
+  expect(said + agent.child.log).not.toMatch(/in-an?-/);
+});

@@ -5,7 +5,7 @@ import { expect, it, onTestFinished, vi } from "vitest";
 import { ignoresCase } from "../../src/platform/names.js";
 import { Exclusions } from "../../src/policy/exclusions.js";
 import { checkNotExcluded, checkPath } from "../../src/policy/paths.js";
-import { narrowPolicy } from "../../src/policy/policy.js";
+import { createPolicy, narrowPolicy } from "../../src/policy/policy.js";
 import { confined } from "../support/bundled.js";
 
 function excluded(confinement, names) {
@@ -43,6 +43,13 @@ it("counts patterns and literal paths from the root and from each repository's t
   for (const top of ["root/repo/.git", ".git"]) dir(top);
   const hidden = ["build/x", "repo/build", "vendor/x", "repo/vendor", "a[1]", "up/x"];
   expect(excluded(confinement, [...hidden, "plain/build", "plain/vendor", "vendored", "a1"])).toEqual(hidden);
+});
+
+it("counts them from a grant above the root too, though not against the root itself", () => {
+  const { confinement, base } = confined();
+  const policy = createPolicy({ paths: { readable: [base] }, exclude: { secrets: ["secrets", "/root"] } });
+  const names = ["../b/secrets/key", "../b/plain/key", "own"];
+  expect(excluded({ ...confinement, policy }, names)).toEqual(["../b/secrets/key"]);
 });
 
 it("lets `!` act only within its own list or file", () => {

@@ -181,7 +181,7 @@ describe("protected files", () => {
       stateDir: `${root}/state`,
       policy: createPolicy({ paths: { readable } }),
     });
-    for (const given of ["state/token", "~/.ssh/id_ed25519", ".SSH/id", "dotfiles/aws/credentials"]) {
+    for (const given of ["state/token", "~/.ssh/id_ed25519", ".SSH/id", ".npmrc", "dotfiles/aws/credentials"]) {
       expect(verdict(home([root, `${root}/state`]), given), given).toBe("path_not_allowed");
     }
     expect(verdict(home([`${root}/.ssh`]), ".ssh/config")).toBe(`${root}/.ssh/config`);

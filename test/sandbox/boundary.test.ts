@@ -57,6 +57,29 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
     expect(result).toMatchObject({ success: true, stdout: '[registry]\ndefault = "ours"\n\n' });
   });
 
+  test("shows a read-only session nothing of the user's own cache", async () => {
+    const { as, write } = shellSession();
+    const token = write("home/.cache/hub/token", "s3cret");
+    expect((await as("one", { policy: policyOf({ readOnly: true }) })(read(token))).stdout).toBe("");
+  });
+
+  test("keeps a root's cache for its next session, but not for a directory made again in its place", async () => {
+    const { as, root } = shellSession();
+    const run = (owner: string, command: string) => as(owner, { policy: policyOf({}) })(command);
+    await run("one", "touch ~/.cache/left");
+    expect((await run("two", "ls ~/.cache")).stdout).toBe("left\n");
+    fs.renameSync(root, `${root}-before`);
+    fs.mkdirSync(root);
+    expect(await run("three", "ls ~/.cache")).toMatchObject({ success: true, stdout: "" });
+  });
+
+  test("opens nothing in the state directory, whatever policy.paths names", async () => {
+    const { as, at, write } = shellSession();
+    const login = write("state/logins/a.json", "s3cret");
+    const run = as("one", { policy: policyOf({ paths: { writable: [at("state/logins")] } }) });
+    expect((await run(read(login))).stdout).toBe("");
+  });
+
   test("opens what policy.paths names, and nothing beside it", async () => {
     const { as, at, write, has, base } = shellSession();
     for (const file of ["docs/a", "other/a", "out/a", "home/.ssh/known", "home/.ssh/id", "home/.aws/config"])

@@ -121,3 +121,17 @@ test("where bwrap does not work, auto warns once with the remedy, and what needs
   for (const command of ["true", "touch ran"]) await ok("app", command, {});
   expect([has("src/app/ran"), warnings]).toEqual([true, [expect.stringMatching(/Linux.*workgate|not-today.*restart/)]]);
 });
+
+test
+  .runIf(process.platform === "linux")
+  .each(["echo 'bwrap: Creating new namespace failed: Resource temporarily unavailable' >&2; exit 1", "kill -9 $$"])(
+  "a trial of the sandbox that fails for want of resources lets nothing run unconfined: %s",
+  async (script) => {
+    const { run, outside, has } = hosted(USERS[0] ?? "", ({ write, at }) => {
+      write("short/bwrap", `#!/bin/sh\n${script}\n`, 0o755);
+      return [at("short")];
+    });
+    await outside("mkdir app");
+    expect([(await run("app", "touch ran", {})).code, has("src/app/ran")]).toEqual(["busy", false]);
+  },
+);

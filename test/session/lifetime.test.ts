@@ -50,19 +50,21 @@ test("30 days are counted from the last use", async () => {
 });
 
 test("the sweep deletes what has had its time, and keeps projects that still exist", async () => {
-  const { a, b, base, at } = hostWorld();
+  const { a, b, base, at, write } = hostWorld();
   const skip = clock();
   const gateway = new Gateway(resolveConfig({ mcpServers: {} }, { baseDir: base }));
   onTestFinished(() => gateway.close());
-  const counts = () => ["sessions", "moves", "projects"].map((shelf) => fs.readdirSync(at(`state/${shelf}`)).length);
+  const counts = () =>
+    ["sessions", "moves", "projects", "logins"].map((shelf) => fs.readdirSync(at(`state/${shelf}`)).length);
+  for (const name of ["aa.json", "bb.json.damaged"]) write(`state/logins/${name}`, '{"version":1}');
   for (const ttlSeconds of [60, undefined]) await gateway.hosting.create({ workingDir: a, ttlSeconds });
   await noteMove(gateway.store, a, b);
   await addProject(gateway.store, a, { name: "kept", path: a });
   await addProject(gateway.store, b, { name: "gone", path: `${b}/gone` });
   for (const [days, expected] of [
-    [0, [2, 1, 2]],
-    [1, [1, 1, 2]],
-    [30, [0, 0, 1]],
+    [0, [2, 1, 2, 2]],
+    [1, [1, 1, 2, 2]],
+    [30, [0, 0, 1, 1]],
   ] as const) {
     skip(days * DAY_MS);
     await sweepStores(gateway);

@@ -121,6 +121,12 @@ test.each([
   20_000,
 );
 
+test("a holder whose lock was taken from it leaves the new holder's alone", async () => {
+  const { write, at, has } = scratch();
+  await withFileLock(at("file"), async () => write("file.lock", String(process.ppid)));
+  expect(has("file.lock")).toBe(true);
+});
+
 test("a living process's lock is waited for", async () => {
   const { store, write } = open();
   const lock = write("counts/aa.json.lock", String(process.ppid));

@@ -1,6 +1,7 @@
 import { setMaxListeners } from "node:events";
 import { Agent, type Dispatcher, EnvHttpProxyAgent } from "undici";
 import { errnoOf, messageOf } from "../../errors.js";
+import { isLoopback } from "../../platform/loopback.js";
 import { VERSION } from "../../version.js";
 
 export type Reply = Dispatcher.ResponseData;
@@ -61,7 +62,7 @@ export class Network {
     // The signal reaches sockets that are still connecting, which `destroy` leaves.
     const options = { headersTimeout: 0, bodyTimeout: 0, connect: { signal } };
     // A proxy's loopback is not ours.
-    if (isLoopback(url)) return (this.direct ??= new Agent(options));
+    if (isLoopback(url.hostname)) return (this.direct ??= new Agent(options));
     return (this.proxied ??= new EnvHttpProxyAgent({
       ...options,
       httpProxy: proxyIn("http_proxy"),
@@ -75,10 +76,6 @@ export class Network {
 function proxyIn(variable: string): string {
   const proxy = process.env[variable] || process.env[variable.toUpperCase()] || "";
   return proxy === "" || proxy.includes("://") ? proxy : `http://${proxy}`;
-}
-
-export function isLoopback({ hostname }: URL): boolean {
-  return /^(localhost|127(\.\d+){3}|\[::1\])$/.test(hostname);
 }
 
 export function headerOf({ headers }: Reply, name: string): string | undefined {

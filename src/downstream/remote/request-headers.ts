@@ -1,5 +1,5 @@
 import type { RemoteLaunch } from "../../config/config.js";
-import { encodeHeader, NAMED_BY } from "../../protocol/headers.js";
+import { fitsHeader, encodeHeader, NAMED_BY } from "../../protocol/headers.js";
 import { stringAt } from "../../protocol/members.js";
 import { paramHeaders } from "../../protocol/param-headers.js";
 import { MODERN_VERSION } from "../../protocol/versions.js";
@@ -16,7 +16,7 @@ export function configuredHeaders(
 ): Record<string, string> {
   const filled = Object.entries(headers).map(([name, template]) => {
     const value = fill(template, placement);
-    if (!/[^\t\x20-\x7e\x80-\xff]/.test(value)) return [name.toLowerCase(), value] as const;
+    if (fitsHeader(value)) return [name.toLowerCase(), value] as const;
     throw new Unreached(
       `The header ${name} of server '${server}' holds a line break or another character that no header can. The host must correct the session's variable.`,
     );

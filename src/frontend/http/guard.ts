@@ -1,13 +1,9 @@
 // Keeps web pages out: a page can reach a local port under a name of its own, but cannot choose Host or Origin.
-import { isIPv4 } from "node:net";
 import type { Config } from "../../config/config.js";
+import { isLoopback } from "../../platform/loopback.js";
 import { type Exchange, respondWithError } from "./exchange.js";
 
 const HOST = /^(\[[\da-f:.]+\]|[\w.-]+)(?::\d{1,5})?$/;
-
-export function isLoopback(name: string): boolean {
-  return name === "localhost" || name === "::1" || name === "[::1]" || (name.startsWith("127.") && isIPv4(name));
-}
 
 /** Says whether the request may go on. If not, it has been answered. `listeningOn` are the hosts given to `listen`. */
 export function passesGuard(

@@ -1,8 +1,8 @@
 import { existsSync } from "node:fs";
 import path from "node:path";
-import { setImmediate } from "node:timers/promises";
 import { Failure } from "../../errors.js";
 import { isInside } from "../../platform/paths.js";
+import { pacer } from "../../time.js";
 import type { Confinement } from "../confinement.js";
 import { IGNORE_FILES } from "../ignore-file.js";
 import { checkNotExcluded, checkPath } from "../paths.js";
@@ -15,18 +15,12 @@ const DEVICE = /^\/dev\/(?:null|zero|full|u?random|tty|stdin|stdout|stderr|fd\/\
 const SKIPPING = /^--[a-z-]*(?:exclude|ignore)(?:-dir|-pattern)?=/;
 const SKIPS_NEXT = /^--exclude(?:-dir)?$/;
 const MOST_FAILED_MOVES = 4;
-const TURN_MS = 5;
 
 /** Throws a `Failure` for a literal redirection to a path that is closed, or an argument that is an excluded file. */
 export async function checkNamedFiles(reading: Reading, confinement: Confinement, sandboxed: boolean): Promise<void> {
   const seen = new Set<string>();
   const isNew = (key: string): boolean => seen.size < seen.add(key).size;
-  let turnEnds = performance.now() + TURN_MS;
-  const shareEventLoop = async (): Promise<void> => {
-    if (performance.now() < turnEnds) return;
-    await setImmediate();
-    turnEnds = performance.now() + TURN_MS;
-  };
+  const shareEventLoop = pacer();
 
   for (const redirection of reading.redirections) {
     for (const target of targetsOf(redirection, confinement)) {

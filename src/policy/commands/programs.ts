@@ -29,6 +29,7 @@ export interface Shell {
 const DEEPEST = 32;
 const MOST_WORDS = 500_000;
 const KEEPS_SHELL = new Set(["command", "builtin"]);
+const BUILTIN_NAMES = new Set(Object.keys(BUILTINS).flatMap((names) => names.split(" ")));
 const INTERPRETERS = new Map<string, Interpreter>(
   Object.entries({ ...BUILTINS, ...SHELLS, ...WRAPPERS, ...UTILITIES }).flatMap(([names, interpreter]) =>
     names.split(" ").map((name) => [name, interpreter] as const),
@@ -63,7 +64,7 @@ export class Programs {
       this.changeDirectory(program.literal, args, shell);
       const interpret = INTERPRETERS.get(invocation.program);
       if (!interpret) return;
-      const seen = { runs: false, acts: Object.hasOwn(BUILTINS, program.literal) };
+      const seen = { runs: false, acts: BUILTIN_NAMES.has(program.literal) };
       interpret(args, this.effectsOf(words, shell, input, seen));
       // A file such as ./env is not the wrapper that it is named after.
       invocation.incidental = seen.runs && !seen.acts && /^(?:(?:\/usr)?\/bin\/)?[a-z\d_]+$/.test(program.literal);

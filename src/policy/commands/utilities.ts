@@ -1,6 +1,6 @@
 import { type Argument, computedArgument, literalArgument, mayBe, substituted } from "./argument.js";
 import { computed, optionParser, single, tailOf } from "./options.js";
-import type { Interpreter } from "./reading.js";
+import { type Interpreter, Unreadable } from "./reading.js";
 
 const FOUND = "(the paths that find prints)";
 const FIND_RUNS = ["-exec", "-execdir", "-ok", "-okdir"];
@@ -68,16 +68,17 @@ function endsCommand(args: readonly Argument[], at: number): boolean {
 
 /** A program with a job of its own, and options whose value is a command. Long ones may be cut short. */
 function runsOptions(...options: string[]): Interpreter {
+  const letters = options.filter(({ length }) => length === 2).map((option) => option.charAt(1));
+  const upToShort = new RegExp(`^-[a-zA-Z\\d]*?[${letters.join("")}]`);
   return (args, effects) => {
     effects.acts();
     for (const [at, word] of args.entries()) {
       if (word.literal === "--") return;
       const [name = ""] = word.prefix.split("=", 1);
-      const long = name.length > 3 && options.some((option) => option.startsWith(name));
-      const short = options.some((option) => option.length === 2 && name.startsWith(option));
-      if (!long && !short) continue;
-      const offset = long ? name.length + 1 : 2;
-      const value = word.literal === (long ? name : name.slice(0, 2)) ? args[at + 1] : tailOf(word, offset);
+      const isLong = name.length > 3 && options.some((option) => option.startsWith(name));
+      const flag = isLong ? name : upToShort.exec(name)?.[0];
+      if (flag === undefined) continue;
+      const value = word.literal === flag ? args[at + 1] : tailOf(word, flag.length + (isLong ? 1 : 0));
       if (value) effects.runsCode(value, "sh");
     }
   };
@@ -104,6 +105,8 @@ export const UTILITIES: Record<string, Interpreter> = {
   "install ginstall": (args, effects) => runsOptions("--strip-program")(without(args, "--strip"), effects),
   rg: runsOptions("--pre", "--hostname-bin"),
   "tar gtar bsdtar"(args, effects) {
+    if (/^[a-zA-Z]*[IF]/.test(args[0]?.prefix ?? ""))
+      throw new Unreadable("its first word names a program to run. Write that option with a dash");
     tarOptions(args, effects);
     for (const word of args) {
       const action = /^(?:--checkpoint-[a-z]*=)?exec=/.exec(word.prefix);

@@ -7,7 +7,7 @@ import type { Backend, SandboxStatus } from "../backend.js";
 import { baseArguments } from "./arguments.js";
 
 const PROBE_MS = 10_000;
-const SHORTAGES = ["EMFILE", "ENFILE", "EAGAIN", "ENOMEM"];
+const SHORTAGE = /EMFILE|ENFILE|EAGAIN|ENOMEM|too many open files|temporarily unavailable|cannot allocate memory/i;
 // Looked up once, before any command has had the chance to put others on the PATH.
 const [bwrap, bash = "bash"] = [findProgram("bwrap"), findProgram("bash")];
 
@@ -24,16 +24,18 @@ export const bubblewrap: Backend = {
     }
     const trial = startProcess({ command: bwrap, args: [...baseArguments(true), bash, "-c", ":"], cwd: "/", env: {} });
     const timer = setTimeout(() => void trial.end(0), PROBE_MS);
-    const [complaint, { code, error }] = await Promise.all([text(trial.stderr), trial.exited, text(trial.stdout)]);
+    const [complaint, { code, signal, error }] = await Promise.all([
+      text(trial.stderr),
+      trial.exited,
+      text(trial.stdout),
+    ]);
     clearTimeout(timer);
     await trial.end(0);
     if (code === 0) return { available: true };
     // A passing shortage must not be taken for a machine without a sandbox, where commands would run unconfined.
-    if (SHORTAGES.includes(errnoOf(error) ?? ""))
-      throw new Failure(
-        "busy",
-        `Nothing was run: the machine cannot start a process now (${errnoOf(error)}). Try again later.`,
-      );
+    const shortage = SHORTAGE.exec(errnoOf(error) ?? complaint)?.[0] ?? (signal && `ended by ${signal}`);
+    if (shortage)
+      throw new Failure("busy", `Nothing was run: the sandbox could not be tried now (${shortage}). Try again later.`);
     return unavailable(
       `${bwrap} does not work here (${printable(complaint.trim().slice(0, 300)) || `status ${code}`}). It needs user ` +
         "namespaces: allow them for bwrap in AppArmor, sysctl or the container's options, and restart workgate.",

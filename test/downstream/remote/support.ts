@@ -85,7 +85,7 @@ export function reach(entry, { stateDir = scratch().base, messageBytes = 1 << 20
   const changes = [];
   const record = (...entries) => void logged.push(JSON.stringify(entries));
   const log = { debug: record, info: record, warn: record, error: record };
-  const placed = (given) => ({ sessionKey: "owner", sessionId: "owner", pinned: false, ...given });
+  const placed = (given) => ({ sessionKey: "owner", sessionId: "owner", pinned: false, checkAfterWait() {}, ...given });
   const redactor = new Redactor();
   const downstream = new Downstream(config, {
     log,
@@ -111,13 +111,16 @@ export function reach(entry, { stateDir = scratch().base, messageBytes = 1 << 20
   const call = ({ name = "work", args = "{}", cancellation = new Cancellation(), definition, ...placement } = {}) =>
     downstream.pool
       .instanceFor(placed(placement))
-      .call({
-        method: "tools/call",
-        params: [member("name", name), rawMember("arguments", args)],
-        caller: { session: placed(placement).sessionKey, agent },
-        cancellation,
-        definition,
-      })
+      .call(
+        {
+          method: "tools/call",
+          params: [member("name", name), rawMember("arguments", args)],
+          caller: { session: placed(placement).sessionKey, agent },
+          cancellation,
+          definition,
+        },
+        placed(placement),
+      )
       .then(
         (outcome) => outcome.text,
         (error) => `${error.code}: ${error.message}`,

@@ -85,9 +85,18 @@ describe("deny", () => {
       sort --compress-program=touch
       split --filter 'touch x'
       rg --pre touch a
+      rsync -avze 'touch x' a b:
+      rsync -avetouch a b:
+      tar -cI touch -f a .
       tar cf a --checkpoint-action=exec='touch x' .
       at now <<< 'touch x'`;
     expect(await unmatched(lines)).toEqual([]);
+  });
+
+  test("refuses a program named among tar's options without dashes", async () => {
+    expect(await denying().exceptions(REFUSED, ["tar cIf touch a .", "tar czf a ."])).toEqual([
+      ["tar czf a .", "allow"],
+    ]);
   });
 
   test("matches across options, and where a computed word could complete the rule", async () => {

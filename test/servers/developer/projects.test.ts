@@ -87,3 +87,15 @@ test("a background command makes a project only when it has succeeded", async ()
   }
   await expect.poll(() => stored).toEqual([{ name: "slow", path: `${root}/slow` }]);
 });
+
+test("a line typed at a terminal's prompt makes a project, and only once", async () => {
+  const { run, call, write, root } = shellSession({ sandbox: "off" });
+  write("root/init.sh", 'mkdir -p "$1"');
+  const stored = [];
+  const projects = { commands: ["init.sh"], list: async () => stored, add: async (_root, made) => stored.push(made) };
+  await run("true", { terminalId: "t" });
+  const type = () => call("send_input", { terminalId: "t", input: "bash init.sh app\n" }, { projects });
+  await type();
+  await expect.poll(() => stored).toEqual([{ name: "app", path: `${root}/app` }]);
+  expect((await type()).code).toBe("project_exists");
+});

@@ -7,9 +7,10 @@ import {
   validateClientMetadataUrl,
 } from "@modelcontextprotocol/client";
 import type { OAuthSettings, RemoteLaunch } from "../../../config/config.js";
+import { isLoopback } from "../../../platform/loopback.js";
 import { within } from "../../../time.js";
 import { VERSION } from "../../../version.js";
-import { isLoopback, Network } from "../network.js";
+import { Network } from "../network.js";
 import { type Callback, listenForCallback } from "./callback.js";
 import { unionOf } from "./challenge.js";
 import { type Authority, discover } from "./discovery.js";
@@ -66,7 +67,7 @@ async function runFlow(
     state: callback.state,
     scope,
   });
-  if (page.protocol !== "https:" && !(page.protocol === "http:" && isLoopback(page)))
+  if (page.protocol !== "https:" && !(page.protocol === "http:" && isLoopback(page.hostname)))
     throw new Error(`its login page is not on HTTPS (${page.protocol}//${page.host})`);
   visit(page);
 

@@ -1,5 +1,5 @@
-import { shellWord } from "../../../platform/programs.js";
 import { LoginNeeded } from "../../channel.js";
+import { userCommand } from "../../user-command.js";
 import type { RemoteOptions } from "../options.js";
 import { type Challenge, unionOf } from "./challenge.js";
 import { type Login, LOGINS, loginKey } from "./logins.js";
@@ -47,8 +47,7 @@ export class Bearer {
       };
       return JSON.stringify(wanted) === JSON.stringify(login?.wanted ?? {}) ? login : { ...login, version: 1, wanted };
     });
-    const config = surroundings.configFile === undefined ? [] : ["--config", surroundings.configFile];
-    const command = ["workgate", "login", server.name, ...config].map(asShellWord).join(" ");
+    const command = userCommand("login", server.name, surroundings.configFile);
     const more = `needs more permission than its login has (scope: ${challenge.scope ?? "not named"})`;
     const need = statusCode === 403 ? more : sent === undefined ? "needs a login" : "no longer accepts its login";
     const first = statusCode === 403 && launch.oauth && launch.oauth.scopes ? "add that to its oauth.scopes and " : "";
@@ -62,8 +61,4 @@ export class Bearer {
   async close(): Promise<void> {
     await this.refreshing;
   }
-}
-
-function asShellWord(word: string): string {
-  return /^[\w./:@-]+$/.test(word) ? word : shellWord(word);
 }

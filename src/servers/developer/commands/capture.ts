@@ -1,6 +1,6 @@
 import { StringDecoder } from "node:string_decoder";
+import { wholeAtEnd, wholeAtStart } from "../utf8.js";
 import type { OutputLog } from "./output-log.js";
-import { wholeAtEnd, wholeAtStart } from "./utf8.js";
 
 const REPLY_BYTES = 50 << 10;
 const PROGRESS_BYTES = 8 << 10;

@@ -116,7 +116,11 @@ async function type(input: string, terminal: Terminal, request: Request): Promis
   }
   await obey(request, ...decisions);
   terminal.typed = typed.slice(command.length);
-  if (command !== "") await terminal.start(command, await request.place(), { takesInput: true, capture: undefined });
+  if (command === "") return;
+  await withProjects(command, setting.cwd, confinement, context, async () => {
+    const { done } = await terminal.start(command, await request.place(), { takesInput: true, capture: undefined });
+    return { text: "", data: {}, outlasting: done };
+  });
 }
 
 async function awaitIdle(terminal: Terminal): Promise<void> {

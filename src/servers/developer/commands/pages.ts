@@ -1,6 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { wholeAtEnd, wholeAtStart } from "../utf8.js";
 import type { OutputLog } from "./output-log.js";
-import { wholeAtEnd, wholeAtStart } from "./utf8.js";
 
 const PAGE_LINES = 500;
 const PAGE_BYTES = 50 << 10;

@@ -2,6 +2,7 @@ import { isUtf8 } from "node:buffer";
 import { StringDecoder } from "node:string_decoder";
 import { decode, type Encoding, isUtf16, type TextFormat } from "../../disk/encoding.js";
 import { chunksOf, MAX_VERSIONED_BYTES, type OpenFile, versionOf } from "../../disk/open.js";
+import { isContinuation, lastCharacterAt } from "../utf8.js";
 
 /** What a line's number adds to a page that is shown as text. */
 const LINE_OVERHEAD = 8;
@@ -122,14 +123,4 @@ function transcoder(encoding: Encoding): (chunk: Buffer) => Buffer {
   if (!isUtf16(encoding)) return (chunk) => chunk;
   const decoder = new TextDecoder(encoding, { ignoreBOM: true });
   return (chunk) => Buffer.from(decoder.decode(chunk, { stream: true }));
-}
-
-function lastCharacterAt(bytes: Buffer): number {
-  let index = bytes.length - 1;
-  while (index > bytes.length - 4 && isContinuation(bytes[index])) index--;
-  return index;
-}
-
-function isContinuation(byte: number | undefined): boolean {
-  return byte !== undefined && (byte & 0xc0) === 0x80;
 }

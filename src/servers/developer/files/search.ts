@@ -1,6 +1,7 @@
 import path from "node:path";
 import { z } from "zod";
 import { Failure } from "../../../errors.js";
+import { pacer } from "../../../time.js";
 import { HEAD_BYTES, requireText } from "../../disk/encoding.js";
 import { bytesOf, statEntry, withFile } from "../../disk/open.js";
 import { Page, pageInput } from "../../disk/page.js";
@@ -11,7 +12,6 @@ import { Locator, onOneLine } from "./locate.js";
 import { nameGlobs, namePattern, patternInput } from "./name-pattern.js";
 import { type Run, ripgrep } from "./ripgrep.js";
 import { type FoundLine, fromBytes, linesIn } from "./search-lines.js";
-import { pacer } from "./walk.js";
 
 const TIMEOUT_MS = 60_000;
 const MAX_LIST_BYTES = 16 << 20;

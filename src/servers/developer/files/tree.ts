@@ -2,10 +2,11 @@ import { mkdir, readlink, rename, rmdir, symlink, unlink } from "node:fs/promise
 import path from "node:path";
 import { errnoOf } from "../../../errors.js";
 import type { PathPolicy } from "../../../policy/paths.js";
+import { pacer } from "../../../time.js";
 import { pathFailure } from "../../disk/io-failure.js";
 import { atEntry, chunksOf, statEntry, withFile } from "../../disk/open.js";
 import { createFile, draftName } from "../../disk/write.js";
-import { type Entry, entriesOf, pacer } from "./walk.js";
+import { type Entry, entriesOf } from "./walk.js";
 
 /** Throws unless everything in a directory may be removed, and made again at `destination` if there is one. */
 export async function checkTree(

@@ -1,11 +1,9 @@
 import type { Dirent, Stats } from "node:fs";
 import { readdir } from "node:fs/promises";
 import path from "node:path";
-import { setImmediate } from "node:timers/promises";
 import type { PathPolicy } from "../../../policy/paths.js";
+import { pacer } from "../../../time.js";
 import { inDirectory } from "../../disk/open.js";
-
-const SLICE_MS = 10;
 
 export interface Entry {
   readonly real: string;
@@ -16,17 +14,6 @@ export function typeOf(entry: Dirent | Stats): Entry["type"] {
   if (entry.isFile()) return "file";
   if (entry.isDirectory()) return "directory";
   return entry.isSymbolicLink() ? "symlink" : "other";
-}
-
-/** Gives a function to await in a long loop. It lets other sessions run, and ends the loop if the call is cancelled. */
-export function pacer(signal: AbortSignal): () => Promise<void> {
-  let sliceStart = performance.now();
-  return async () => {
-    if (performance.now() - sliceStart < SLICE_MS) return;
-    await setImmediate();
-    signal.throwIfAborted();
-    sliceStart = performance.now();
-  };
 }
 
 /** What the policy shows below a directory, by name and depth first. It enters neither links nor `.git`. */

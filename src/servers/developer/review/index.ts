@@ -1,5 +1,6 @@
 import { z } from "zod";
 import { Failure } from "../../../errors.js";
+import { pacer } from "../../../time.js";
 import type { TextFile } from "../../disk/encoding.js";
 import { withFile } from "../../disk/open.js";
 import { readText } from "../../disk/text-file.js";
@@ -10,7 +11,6 @@ import { editFile, requireVersion, safeguardInput } from "../files/change.js";
 import { Locator, onOneLine } from "../files/locate.js";
 import { replacements } from "../files/replacement.js";
 import { counted, insertion, lineReplacement, type Splice, splicedText } from "../files/splices.js";
-import { pacer } from "../files/walk.js";
 import { cleanupBackups } from "./backups.js";
 import { unifiedDiff } from "./diff.js";
 import { LIFETIME_MINUTES, type PendingEdit, PendingEdits } from "./pending.js";
