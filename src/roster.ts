@@ -2,36 +2,39 @@
  * A collection for things that come and go with every call. In a long-lived `Set` or `Map`, V8's outgrown tables go on
  * pointing at entries that have left, which carries whole calls into the old generation and triples the time spent collecting.
  */
-export class Roster<T> implements Iterable<T> {
+export class Roster<T extends object> implements Iterable<T> {
   size = 0;
-  private readonly slots: (T | undefined)[] = [];
-  private readonly vacant: number[] = [];
+  /** A vacant slot holds the number of the next. A list of their own would be allocated anew each time it ran empty. */
+  private readonly slots: (T | number)[] = [];
+  private vacant = 0;
 
   /** Gives the number to remove it by, once. */
   add(value: T): number {
-    const slot = this.vacant.pop() ?? this.slots.length;
+    const slot = this.vacant;
+    this.vacant = slot < this.slots.length ? (this.slots[slot] as number) : slot + 1;
     this.slots[slot] = value;
     this.size++;
     return slot;
   }
 
   at(slot: number): T | undefined {
-    return this.slots[slot];
+    const value = this.slots[slot];
+    return typeof value === "number" ? undefined : value;
   }
 
   remove(slot: number): void {
-    this.slots[slot] = undefined;
-    this.vacant.push(slot);
+    this.slots[slot] = this.vacant;
+    this.vacant = slot;
     this.size--;
   }
 
   *[Symbol.iterator](): Iterator<T> {
-    for (const value of this.slots) if (value !== undefined) yield value;
+    for (const value of this.slots) if (typeof value !== "number") yield value;
   }
 }
 
 /** The same, for things that have numbers of their own. */
-export class NumberedRoster<T> {
+export class NumberedRoster<T extends object> {
   private readonly roster = new Roster<T>();
   private readonly slots = new Map<number, number>();
 

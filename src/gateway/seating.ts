@@ -100,9 +100,11 @@ async function identify({ sessions, policies }: Gateway, { agent, params }: Call
 
 function noteReport(gateway: Gateway, session: Session, { report, reportIsGood }: Place): void {
   const before = session.lastReport;
-  session.lastReport = reportIsGood ? report : null;
-  if (before !== undefined && before !== session.lastReport && gateway.catalogue.variesByDirectory)
-    gateway.announceTo(session);
+  const now = reportIsGood ? report : null;
+  // Even an equal text is a new one, which the session would carry into the old generation.
+  if (now === before) return;
+  session.lastReport = now;
+  if (before !== undefined && gateway.catalogue.variesByDirectory) gateway.announceTo(session);
 }
 
 function isCurrent({ session, checkedAt }: Credential): boolean {
