@@ -61,7 +61,7 @@ const { output } = await build({
     chunkFileNames: "bundle/[name].js",
     comments: false,
     codeSplitting: {
-      groups: [startingAt("client", 2, "cli/program.js", "cli/connect.js"), startingAt("gateway", 1, "cli/stdio.js")],
+      groups: [startingAt("client", 2, "cli/program.js"), startingAt("gateway", 1, "cli/stdio.js")],
     },
   },
 });

@@ -9,7 +9,7 @@ export function sha256(text: string): string {
   return hash("sha256", text);
 }
 
-/** Compares two hashes in constant time. */
+/** Compares two hashes, or two tokens, in constant time. */
 export function sameHash(one: string, other: string): boolean {
   return one.length === other.length && timingSafeEqual(Buffer.from(one, "latin1"), Buffer.from(other, "latin1"));
 }

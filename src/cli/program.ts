@@ -1,6 +1,7 @@
 import { suggestion } from "../config/spelling.js";
 import { UsageError } from "../errors.js";
 import { VERSION } from "../version.js";
+import { connect } from "./connect.js";
 import { type Command, commandHelp, type Flags, parseInvocation, programHelp } from "./usage.js";
 
 const PLACE: Flags = {
@@ -32,7 +33,7 @@ const COMMANDS: Readonly<Record<string, Command>> = {
   connect: {
     summary: "Like stdio, but every agent shares one background gateway and its servers",
     flags: AGENT,
-    run: async (given) => (await import("./connect.js")).connect(given),
+    run: connect,
   },
   stop: {
     summary: "End the configuration's background gateways",

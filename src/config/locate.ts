@@ -2,7 +2,6 @@
 import fs from "node:fs";
 import { homedir } from "node:os";
 import path from "node:path";
-import { digestOf } from "../digest.js";
 import { errnoOf, UsageError } from "../errors.js";
 import { configHome, expandHome, stateHome } from "../platform/paths.js";
 import { realPathOf } from "../policy/real-path.js";
@@ -70,7 +69,15 @@ export function fingerprintConfig(file: string | undefined): { stateDir: string;
   const stateDir = stateDirectory(textOf(expand(stateDirSetting).template), path.dirname(file ?? "."));
   const variables = new Map(references.flatMap((text) => [...expand(text).variables]));
   const values = [...variables.keys()].sort().map((name) => [name, variables.get(name)]);
-  return { stateDir, fingerprint: digestOf([file ?? [followedFile(file)], homedir(), stateDir, values], 16) };
+  return { stateDir, fingerprint: fnv1a([file ?? [followedFile(file)], homedir(), stateDir, values]) };
+}
+
+/** 64 bits are enough to tell one user's configurations apart, and `node:crypto` is slow to load. */
+function fnv1a(value: unknown): string {
+  let hash = 0xcbf29ce484222325n;
+  for (const byte of Buffer.from(JSON.stringify(value)))
+    hash = BigInt.asUintN(64, (hash ^ BigInt(byte)) * 0x100000001b3n);
+  return hash.toString(16).padStart(16, "0");
 }
 
 /** Finds the strings that hold a `${`, and `stateDir`. The parser would cost half as much again as starting Node. */

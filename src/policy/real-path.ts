@@ -13,6 +13,11 @@ export interface Route {
 
 /** The real path of something that need not exist yet. Dangling links are followed, and `..` acts after links. */
 export function realPathOf(absolutePath: string): string {
+  try {
+    if (existsSync(absolutePath)) return realpathSync.native(absolutePath);
+  } catch {
+    // It has just gone, or this disk cannot say.
+  }
   return routeOf(absolutePath).real;
 }
 

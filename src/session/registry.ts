@@ -23,6 +23,8 @@ export interface RegistryEvents {
 export class Registry {
   readonly census: Census;
   readonly live = new Map<string, Session>();
+  /** The token that a record in memory has been found to match. Hashing it anew is a thirtieth of a call. */
+  private readonly proven = new WeakMap<object, string>();
   private unchecked: Iterator<Session, undefined> | undefined;
 
   constructor(
@@ -37,7 +39,7 @@ export class Registry {
     const address = TOKEN.exec(token)?.[1];
     if (address === undefined) return undefined;
     const record = await this.current(address).catch(unlessNewer);
-    if (!record?.host || !sameHash(record.host.tokenHash, sha256(token))) return undefined;
+    if (!record?.host || !this.admits(record.host, token)) return undefined;
     return { token, session: this.live.get(address) ?? this.revive(address, record), checkedAt: Date.now() };
   }
 
@@ -123,6 +125,14 @@ export class Registry {
     this.live.delete(session.address);
     if (!session.saved) this.census.unstored--;
     await this.events.freed(session, ended);
+  }
+
+  private admits(host: { readonly tokenHash: string }, token: string): boolean {
+    const proven = this.proven.get(host);
+    if (proven !== undefined) return sameHash(proven, token);
+    if (!sameHash(host.tokenHash, sha256(token))) return false;
+    this.proven.set(host, token);
+    return true;
   }
 
   /** An expired record may hold secrets, so it does not wait for the sweep, unless it cannot be deleted now. */

@@ -1,6 +1,5 @@
-import { randomBytes } from "node:crypto";
+// `workgate connect` loads this file on every start, so it does without `node:crypto` and `node:fs/promises`.
 import fs from "node:fs";
-import { open, rename, rm } from "node:fs/promises";
 import path from "node:path";
 import { errnoOf, messageOf, UsageError } from "../errors.js";
 
@@ -26,7 +25,8 @@ export function prepareStateDirectory(stateDir: string): void {
 /** A reader sees the old text or the new, whenever the writer dies. */
 export async function writePrivateFile(file: string, text: string): Promise<void> {
   ensurePrivateDirectory(path.dirname(file));
-  const draft = `${file}.${randomBytes(6).toString("hex")}.tmp`;
+  const draft = `${file}.${Math.random().toString(16).slice(2)}.tmp`;
+  const { open, rename, rm } = fs.promises;
   try {
     const handle = await open(draft, "wx", 0o600);
     try {
