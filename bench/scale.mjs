@@ -18,7 +18,7 @@ export default async function scale(report) {
 
 async function manySessionsAndTools(report) {
   const [one, crowded, stocked] = await Promise.all(
-    [{}, WATCHED, { tools: 5000 }].map(async (options) => new Client(await start("workgate", options)).open()),
+    [WATCHED, WATCHED, { ...WATCHED, tools: 5000 }].map(async (options) => new Client(await start("workgate", options)).open()),
   );
   for (const client of [one, crowded, stocked]) await repeat(30_000, 32, () => client.echo());
   const before = await memoryOf(crowded.target);
@@ -29,6 +29,8 @@ async function manySessionsAndTools(report) {
   report.bound("KiB of heap", (after.heap - before.heap) / SESSIONS / 1024, 8);
   report.bound("KiB resident", (after.rss - before.rss) / SESSIONS / 1024, 8);
 
+  // A forced collection changes how V8 sizes its heap and what it has optimised, so all three get the same.
+  for (const { target } of [one, one, stocked, stocked]) await memoryOf(target);
   // The client's own work is the same for all three, since it changes how many calls the gateway finds waiting at once.
   const copies = (client) =>
     sessions.map(() => Object.assign(new Client(client.target, client), { headers: { ...client.headers } }));
