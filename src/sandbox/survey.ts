@@ -16,6 +16,8 @@ const MOST_SECRETS = 1000;
 const MOST_PROTECTED = 64;
 /** With no secrets to find, a larger tree is looked over in the background, and not for every command. */
 const SMALL_TREE = 200;
+/** So few folders cost little to examine for every command, and leave the watches to larger trees. */
+const UNWATCHED = 32;
 const BACKGROUND_INTERVAL_MS = 5000;
 /** A folder can change again within one tick of its disk's clock, so a listing this fresh is not relied on. */
 const CLOCK_TICK_MS = { fine: 50, coarse: 2000 };
@@ -116,8 +118,7 @@ export class Survey {
       }
       const known = this.#listings.get(folder);
       const isCurrent = known !== undefined && !rejudged.has(folder) && this.#isCurrent(folder, known);
-      // Small trees cost little to examine, and leave the watches to large ones.
-      if (!isCurrent) this.#watch.renew(folder, this.#hasSecrets && listings.size >= SMALL_TREE);
+      if (!isCurrent) this.#watch.renew(folder, this.#hasSecrets && listings.size >= UNWATCHED);
       const listing = isCurrent ? known : await this.#list(folder, matcher);
       const isNewTop =
         known !== undefined && (listing.identity !== known.identity || listing.isCheckout > known.isCheckout);
