@@ -18,7 +18,9 @@ export default async function scale(report) {
 
 async function manySessionsAndTools(report) {
   const [one, crowded, stocked] = await Promise.all(
-    [WATCHED, WATCHED, { ...WATCHED, tools: 5000 }].map(async (options) => new Client(await start("workgate", options)).open()),
+    [WATCHED, WATCHED, { ...WATCHED, tools: 5000 }].map(async (options) =>
+      new Client(await start("workgate", options)).open(),
+    ),
   );
   for (const client of [one, crowded, stocked]) await repeat(30_000, 32, () => client.echo());
   const before = await memoryOf(crowded.target);

@@ -27,7 +27,7 @@ export class Report {
 
   /** Bars on a white card, which reads the same on a light and a dark page. */
   chart() {
-    const [width, left, row, longest] = [720, 170, 24, 450];
+    const [width, left, row, longest] = [750, 200, 24, 450];
     const parts = [];
     let y = 12;
     for (const { title, unit, medians } of this.panels) {

@@ -42,7 +42,7 @@ const EVERYDAY = table`
   rm -rf "$TMPDIR/build"
   rm -f "$tmp"
   chmod +x scripts/*.sh
-  ln -s ../shared shared
+  ln -s ../assets assets
   tar -czf out.tgz --exclude=.env dist
   du -sh * | sort -h
   echo "PORT=3000" >> .env.example
