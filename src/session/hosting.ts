@@ -64,15 +64,16 @@ export class Hosting {
 
     await census.prepare(limits.sessions);
     census.admit(limits.sessions);
-    census.addStored(1);
+    // Until it is written, a recount of the store would miss it.
+    census.unstored++;
     try {
       await store.update(SESSIONS, address, (stored) => {
         if (stored && !hasExpired(stored)) throw inUse;
         return record;
       });
-    } catch (error) {
-      census.addStored(-1);
-      throw error;
+      census.addStored(1);
+    } finally {
+      census.unstored--;
     }
     return { record, token };
   }

@@ -19,6 +19,17 @@ const NEEDED = [
 
 export const USERS = process.getuid?.() === 0 ? ["root", "another user"] : ["this user"];
 
+/** Node itself may lie in a home directory that another user cannot enter. */
+function nodeIn(folder: string) {
+  const node = path.join(folder, "node");
+  try {
+    fs.linkSync(process.execPath, node);
+  } catch {
+    fs.copyFileSync(process.execPath, node);
+  }
+  return node;
+}
+
 /** The command tools in a process of their own. Sessions have their roots under `src`, which is `allowedPaths`. */
 export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratch>) => string[] = () => []) {
   const files = scratch();
@@ -29,7 +40,8 @@ export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratc
   for (const name of ids ? [".", "home", "src", "state", "temp"] : []) fs.chownSync(files.dir(name), NOBODY, NOBODY);
   const env = { HOME: files.at("home"), PATH: [...pathFirst(files), process.env.PATH].join(":") };
   const script = ids ? files.at("copy/test/sandbox/host.mjs") : path.resolve("test/sandbox/host.mjs");
-  const child = fork(script, { ...ids, env, cwd: "/", execArgv: [] });
+  const execPath = ids ? nodeIn(files.dir("copy")) : process.execPath;
+  const child = fork(script, { ...ids, env, cwd: "/", execPath, execArgv: [] });
   onTestFinished(async () => {
     if (child.signalCode) return;
     child.disconnect();
@@ -61,5 +73,5 @@ export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratc
   };
   /** Runs a command in `src` as the same user, with no sandbox. */
   const outside = (command: string) => ok("", command, { sandbox: "off" });
-  return { ...files, run, ok, outside, warnings, child };
+  return { ...files, run, ok, outside, warnings, child, execPath };
 }

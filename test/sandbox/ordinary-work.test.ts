@@ -89,10 +89,10 @@ describe.skipIf(lacks("bubblewrap")).each(USERS)("in a sandbox, as %s", (user) =
   });
 
   test("nothing is left after SIGKILL", async () => {
-    const { ok, outside, child } = hosted(user);
+    const { ok, outside, child, execPath } = hosted(user);
     const seconds = uniqueSeconds();
     await outside(`mkdir app; sleep ${seconds} &`);
-    await ok("app", `(${scatter(seconds)}) &`);
+    await ok("app", `(${scatter(seconds, execPath)}) &`);
     await expect.poll(() => sleepers(seconds)).toBe(5);
     child.kill("SIGKILL");
     await expect.poll(() => [child.signalCode, sleepers(seconds)]).toEqual(["SIGKILL", 0]);

@@ -4,6 +4,7 @@ import { resolveConfig } from "../../src/config/load.js";
 import { Gateway } from "../../src/gateway/gateway.js";
 import { sweepStores } from "../../src/gateway/upkeep.js";
 import { addProject, noteMove } from "../../src/session/notes.js";
+import { addressOf } from "../../src/session/record.js";
 import { isRunning, mirror, world } from "../support/gateway.js";
 import { hostWorld, inspect } from "../support/library.js";
 
@@ -83,6 +84,19 @@ test("an idle stored session is freed, and comes back where it was", async () =>
     await expect.poll(() => isRunning(pid)).toBe(false);
     expect((await each.call("m__inspect")).json.cwd).toBe(path);
   }
+});
+
+test("a session that is still being written counts, though the store is counted again meanwhile", async () => {
+  const { a, base, write } = hostWorld();
+  const gateway = new Gateway(resolveConfig({ mcpServers: {}, limits: { sessions: 1 } }, { baseDir: base }));
+  onTestFinished(() => gateway.close());
+  const lock = write(`state/sessions/${addressOf("slow")}.json.lock`, String(process.ppid));
+  const updates = vi.spyOn(gateway.store, "update");
+  const slow = gateway.hosting.create({ workingDir: a, id: "slow" });
+  await expect.poll(() => updates).toHaveBeenCalled();
+  await expect(gateway.hosting.create({ workingDir: a })).rejects.toMatchObject({ code: "busy" });
+  fs.rmSync(lock);
+  expect((await slow).record.id).toBe("slow");
 });
 
 test("limits.sessions holds for every kind, under a race and after a restart, and frees room", async () => {

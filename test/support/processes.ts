@@ -13,9 +13,9 @@ export function sleepers(seconds: string) {
 }
 
 /** A shell line that leaves four sleepers: a plain one, an orphan, a daemon, and one with no group or environment. */
-export function scatter(seconds: string) {
+export function scatter(seconds: string, node = process.execPath) {
   const detach = (options: string, rest: string) =>
-    `"${process.execPath}" -e 'require("child_process").spawn("sleep", ["${seconds}"], { detached: true, stdio: "ignore", ${options} })${rest}'`;
+    `"${node}" -e 'require("child_process").spawn("sleep", ["${seconds}"], { detached: true, stdio: "ignore", ${options} })${rest}'`;
   const bare = detach("env: { PATH: process.env.PATH }", "");
   return `trap '' TERM; (env -i sleep ${seconds} &); ${detach("", ".unref()")}; ${bare} & sleep ${seconds}`;
 }
