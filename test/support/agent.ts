@@ -1,8 +1,8 @@
 // An MCP client for tests. Unlike the SDK's, it sends whatever it is told to, and keeps the text of what comes back.
 import type { ChildProcess } from "node:child_process";
 import http from "node:http";
-import readline from "node:readline";
 import { pathToFileURL } from "node:url";
+import { onLines } from "./lines.mjs";
 
 const META = "io.modelcontextprotocol/";
 
@@ -156,7 +156,6 @@ export abstract class TestAgent {
 export class PipeAgent<Child extends ChildProcess = ChildProcess> extends TestAgent {
   /** Responses that nobody was waiting for. */
   readonly unclaimed: Answer[] = [];
-  readonly lines: readline.Interface;
   private readonly waiting = new Map<unknown, (answer: Answer) => void>();
 
   constructor(
@@ -164,7 +163,7 @@ export class PipeAgent<Child extends ChildProcess = ChildProcess> extends TestAg
     options: AgentOptions,
   ) {
     super(options);
-    this.lines = readline.createInterface({ input: child.stdout }).on("line", (line) => {
+    onLines(child.stdout, (line) => {
       const message = JSON.parse(line);
       if (message.method) return void this.hear(message);
       const resolve = this.waiting.get(message.id);
@@ -223,14 +222,14 @@ export class WebAgent extends TestAgent {
         if (response.headers["mcp-session-id"])
           this.headers["mcp-session-id"] = String(response.headers["mcp-session-id"]);
         onOpen?.(response.statusCode);
-        const lines = readline.createInterface({ input: response }).on("line", (line) => {
+        const lines = onLines(response, (line) => {
           if (!isStream) wire += line;
           else if (line.startsWith("data: ") && JSON.parse(line.slice(6)).method)
             void this.hear(JSON.parse(line.slice(6)));
           else if (line.startsWith("data: ")) wire = line.slice(6);
         });
         lines
-          .on("close", () => resolve(new Answer(wire, response.statusCode)))
+          .on("end", () => resolve(new Answer(wire, response.statusCode)))
           .on("error", (error) => resolve(new Answer(error.message)));
       });
       request.on("error", (error) => resolve(new Answer(error.message))).end(body);
