@@ -13,12 +13,15 @@ export interface Route {
 
 /** The real path of something that need not exist yet. Dangling links are followed, and `..` acts after links. */
 export function realPathOf(absolutePath: string): string {
+  return realPathIfThere(absolutePath) ?? routeOf(absolutePath).real;
+}
+
+export function realPathIfThere(absolutePath: string): string | undefined {
   try {
-    if (existsSync(absolutePath)) return realpathSync.native(absolutePath);
+    return existsSync(absolutePath) ? realpathSync.native(absolutePath) : undefined;
   } catch {
-    // It has just gone, or this disk cannot say.
+    return undefined;
   }
-  return routeOf(absolutePath).real;
 }
 
 /** For a place that a rule names: one that leads nowhere, such as a loop of links, stands for itself. */

@@ -5,7 +5,8 @@ import path from "node:path";
 import { digestOf } from "../digest.js";
 import { removeTree } from "../platform/temp.js";
 import type { Confinement } from "../policy/confinement.js";
-import { identityOf, realPathIfThere, type View } from "./view.js";
+import { realPathIfThere } from "../policy/real-path.js";
+import { identityOf, type View } from "./view.js";
 
 const CACHES = "caches/v1";
 const DAY_MS = 86_400_000;

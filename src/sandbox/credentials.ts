@@ -4,7 +4,8 @@ import path from "node:path";
 import { configHome, isInside } from "../platform/paths.js";
 import type { Policy } from "../policy/policy.js";
 import { REGISTRY_SETTINGS } from "../policy/protected.js";
-import { realPathIfThere, smallText, statsOf, type View } from "./view.js";
+import { realPathIfThere } from "../policy/real-path.js";
+import { smallText, statsOf, type View } from "./view.js";
 
 /** A socket on a read-only disk still connects, and each of these would run anything outside the sandbox. */
 const SOCKETS = [

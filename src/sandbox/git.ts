@@ -3,8 +3,8 @@ import path from "node:path";
 import { isInside } from "../platform/paths.js";
 import type { Confinement } from "../policy/confinement.js";
 import { GIT_CONTROLS } from "../policy/protected.js";
-import { foldersAbove } from "../policy/real-path.js";
-import { realPathIfThere, smallText, statsOf, type View } from "./view.js";
+import { foldersAbove, realPathIfThere } from "../policy/real-path.js";
+import { smallText, statsOf, type View } from "./view.js";
 
 const MOST_SIBLINGS = 100;
 const MOST_MODULE_FOLDERS = 100;

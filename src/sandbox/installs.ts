@@ -3,7 +3,8 @@ import { homedir } from "node:os";
 import path from "node:path";
 import { isInside } from "../platform/paths.js";
 import { foldersOnPath } from "../platform/programs.js";
-import { realPathIfThere, statsOf, type View } from "./view.js";
+import { realPathIfThere } from "../policy/real-path.js";
+import { statsOf, type View } from "./view.js";
 
 /** What a program in `PREFIX/bin` looks for in its prefix. */
 const PREFIX_FOLDERS = ["lib", "lib64", "libexec", "share", "include"];

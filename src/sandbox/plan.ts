@@ -5,13 +5,13 @@ import { gatewayFolderOf, tempBase } from "../platform/temp.js";
 import type { Confinement } from "../policy/confinement.js";
 import { IGNORE_FILES } from "../policy/ignore-file.js";
 import { credentialPaths } from "../policy/protected.js";
-import { foldersAbove, realPathOrSame } from "../policy/real-path.js";
+import { foldersAbove, realPathIfThere, realPathOrSame } from "../policy/real-path.js";
 import { showCaches } from "./caches.js";
 import { showSettings, showSsh, socketPlaces } from "./credentials.js";
 import { openRepository, protectRepository } from "./git.js";
 import { revealInstalls } from "./installs.js";
 import type { Findings } from "./survey.js";
-import { realPathIfThere, statsOf, View } from "./view.js";
+import { statsOf, View } from "./view.js";
 
 /** With all of `/` allowed, these stay: nothing runs without them. */
 const SYSTEM_FOLDERS = /^(s?bin|lib.*|usr|etc|opt|var|run|nix|snap|sys|proc|dev|tmp)$/;

@@ -7,9 +7,8 @@ import {
   openSync,
   readFileSync,
   existsSync,
-  realpathSync,
 } from "node:fs";
-import { foldersAbove } from "../policy/real-path.js";
+import { foldersAbove, realPathIfThere } from "../policy/real-path.js";
 
 const LARGEST_SETTINGS_FILE = 256 << 10;
 
@@ -105,14 +104,6 @@ export class View {
   /** Keeps a name that leads through a link working, where the link itself is hidden. */
   keepLink(path: string, target: string): void {
     if (path !== target && this.accessTo(path) === "hidden") this.#rules.set(path, { path, kind: "link", target });
-  }
-}
-
-export function realPathIfThere(path: string): string | undefined {
-  try {
-    return existsSync(path) ? realpathSync.native(path) : undefined;
-  } catch {
-    return undefined;
   }
 }
 

@@ -84,6 +84,7 @@ function runsOptions(...options: string[]): Interpreter {
   };
 }
 
+const installOptions = runsOptions("--strip-program");
 const tarOptions = runsOptions(
   "-I",
   "-F",
@@ -102,7 +103,7 @@ export const UTILITIES: Record<string, Interpreter> = {
   "diff3 sdiff": runsOptions("--diff-program"),
   man: runsOptions("-P", "--pager"),
   rsync: runsOptions("-e", "--rsh"),
-  "install ginstall": (args, effects) => runsOptions("--strip-program")(without(args, "--strip"), effects),
+  "install ginstall": (args, effects) => installOptions(without(args, "--strip"), effects),
   rg: runsOptions("--pre", "--hostname-bin"),
   "tar gtar bsdtar"(args, effects) {
     if (/^[a-zA-Z]*[IF]/.test(args[0]?.prefix ?? ""))
