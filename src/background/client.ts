@@ -18,6 +18,7 @@ export interface Target {
 }
 
 const MOST_QUEUED = 16 << 20;
+const MOST_UNANSWERED = 50_000;
 const MOST_FRUITLESS = 3;
 
 /** Carries an agent's lines to the background gateway and back, and finds another gateway when that one has gone. */
@@ -57,7 +58,7 @@ export class BackgroundClient {
     });
     this.output.on("drain", () => {
       this.socket?.resume();
-      this.input.resume();
+      this.regulateInput();
     });
     await new Promise<void>((resolve) => {
       this.done = resolve;
@@ -85,7 +86,7 @@ export class BackgroundClient {
     );
     socket.on("data", (chunk: Buffer) => lines.push(chunk));
     socket
-      .on("drain", () => this.input.resume())
+      .on("drain", () => this.regulateInput())
       .on("close", () => this.lost())
       .resume();
     this.socket = socket;
@@ -108,7 +109,6 @@ export class BackgroundClient {
     }
     this.queue.push(line.startsWith(CONTROL) ? ` ${line}` : line);
     this.queued += line.length;
-    if (this.queued > MOST_QUEUED) this.input.pause();
     this.advance();
   }
 
@@ -124,15 +124,23 @@ export class BackgroundClient {
   private advance(): void {
     if (this.state === "closed" && this.queue.length > 0) void this.reopen();
     else if (this.state === "closed" && this.inputEnded) this.done();
-    if (this.state !== "open" || !this.socket) return;
-    for (const line of this.takeQueue()) {
-      this.ledger.sent(line);
-      this.socket.write(`${line}\n`);
+    if (this.state === "open" && this.socket) {
+      for (const line of this.takeQueue()) {
+        this.ledger.sent(line);
+        this.socket.write(`${line}\n`);
+      }
+      if (this.inputEnded) this.socket.end();
     }
-    if (this.inputEnded) this.socket.end();
-    else if (this.socket.writableLength > MOST_QUEUED) this.input.pause();
+    this.regulateInput();
+  }
+
+  /** Decided in one place, so that the end of one reason to wait does not lift another. */
+  private regulateInput(): void {
+    const isBackedUp = this.queued + (this.socket?.writableLength ?? 0) > MOST_QUEUED;
     // An agent that does not read its answers gets to ask no more questions.
-    else if (this.ledger.isFull && this.output.writableNeedDrain) this.input.pause();
+    const isOwedTooMuch = this.output.writableNeedDrain && this.ledger.owed + this.queue.length > MOST_UNANSWERED;
+    if (isBackedUp || isOwedTooMuch) this.input.pause();
+    else if (this.input.isPaused()) this.input.resume();
   }
 
   private async reopen(): Promise<void> {
@@ -154,7 +162,6 @@ export class BackgroundClient {
     this.failAll(
       "workgate's background gateway stopped during this call, which may or may not have run. The next call starts it again.",
     );
-    this.input.resume();
     this.advance();
   }
 
@@ -164,7 +171,6 @@ export class BackgroundClient {
 
   private takeQueue(): string[] {
     this.queued = 0;
-    if (this.input.isPaused()) this.input.resume();
     return this.queue.splice(0);
   }
 

@@ -12,7 +12,6 @@ import {
 
 const REPLAY_ID = '"workgate-replay"';
 const MOST_REPLAYED = 2048;
-const MOST_UNANSWERED = 50_000;
 
 /** What an agent has asked of a background gateway: the requests still unanswered, and what a new gateway must be told again. */
 export class Ledger {
@@ -27,8 +26,8 @@ export class Ledger {
     return this.calls === 0 && this.everAnswered;
   }
 
-  get isFull(): boolean {
-    return this.calls > MOST_UNANSWERED;
+  get owed(): number {
+    return this.calls;
   }
 
   sent(line: string): void {

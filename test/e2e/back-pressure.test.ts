@@ -41,10 +41,16 @@ describe("an agent that stops reading", () => {
     await expectAlive(agent, child);
   });
 
-  test("on connect is not read from either, once it is owed very many answers", async () => {
+  test.each([
+    ["with a call in flight", ["m__hold", "m__large"]],
+    ["with none in flight", ["m__large"]],
+  ])("on connect %s is not read from either, once it is owed very many answers", async (_name, tools) => {
     const { child } = await reach("connect", servers);
     let answers = 0;
     child.stdout.removeAllListeners("data").pause();
+    for (const name of tools)
+      child.stdin.write(line({ id: name, method: "tools/call", params: { name, arguments: { length: MEGABYTE } } }));
+    await expect.poll(() => child.stdout.readableLength).toBeGreaterThan(0);
     const pings = line({ id: 1, method: "ping" }).repeat(1000);
     const sent = { thousands: 0, at: Date.now() };
     const sending = (async () => {
@@ -55,7 +61,7 @@ describe("an agent that stops reading", () => {
     expect(sent.thousands).toBeLessThan(100);
     child.stdout.on("data", (chunk) => (answers += String(chunk).split("\n").length - 1)).resume();
     await sending;
-    await expect.poll(() => answers, { timeout: 40_000 }).toBe(100_000);
+    await expect.poll(() => answers, { timeout: 40_000 }).toBe(100_001);
   });
 
   test("JSON responses holds up nobody who shares its server", async () => {
