@@ -30,13 +30,12 @@ export class Exclusions {
   readonly #confinement: Confinement;
   readonly #onlySecrets: boolean;
   readonly #folders = new Map<string, Folder>();
-  readonly #ignoreCase: boolean;
+  readonly #caseless = new Map<string, boolean>();
   #grantsAboveRoot: (readonly [string, Rule[]])[] | undefined;
 
   constructor(confinement: Confinement, kind: "all" | "secrets" = "all") {
     this.#confinement = confinement;
     this.#onlySecrets = kind === "secrets";
-    this.#ignoreCase = ignoresCase(confinement.root ?? confinement.allowedPaths?.[0] ?? confinement.stateDir);
   }
 
   /** The pattern or path that excludes `absolutePath`, if any does. */
@@ -114,22 +113,49 @@ export class Exclusions {
   }
 
   #patternRule(base: string, text: string): Rule {
-    // A matcher keeps every answer that it gives, so only its compiled rules outlive the call.
-    const matcher = ignore().add(compile(text.normalize("NFC"), this.#ignoreCase));
-    return (target, isDirectory) => {
-      const name = relative(base, target).normalize("NFC");
-      if (name === "") return undefined;
-      return matcher.test(isDirectory ? `${name}/` : name).rule?.pattern;
-    };
+    return this.#inAnyCase((ignoreCase) => {
+      // A matcher keeps every answer that it gives, so only its compiled rules outlive the call.
+      const matcher = ignore().add(compile(text.normalize("NFC"), ignoreCase));
+      return (target, isDirectory) => {
+        const name = relative(base, target).normalize("NFC");
+        if (name === "") return undefined;
+        return matcher.test(isDirectory ? `${name}/` : name).rule?.pattern;
+      };
+    });
   }
 
   #literalRule(base: string, literal: string): Rule {
-    const fold = this.#ignoreCase ? foldName : (text: string) => text.normalize("NFC");
     const expanded = expandHome(literal);
     // "/vendor" may mean the base's own, as it would in a pattern.
     const named = [path.resolve(base, expanded), path.resolve(path.join(base, expanded))];
-    const places = [...new Set(named)].flatMap((place) => [place, realPathOrSame(place)]).map(fold);
-    return (target) => (places.some((place) => isInside(place, fold(target))) ? literal : undefined);
+    const places = [...new Set(named)].flatMap((place) => [place, realPathOrSame(place)]);
+    return this.#inAnyCase((ignoreCase) => {
+      const fold = ignoreCase ? foldName : (text: string) => text.normalize("NFC");
+      const folded = places.map(fold);
+      return (target) => (folded.some((place) => isInside(place, fold(target))) ? literal : undefined);
+    });
+  }
+
+  /** The disk is asked about each path, and only when letter case is all that keeps the rule from matching. */
+  #inAnyCase(makeRule: (ignoreCase: boolean) => Rule): Rule {
+    const [exact, loose] = [makeRule(false), makeRule(true)];
+    return (target, isDirectory) => {
+      const matched = exact(target, isDirectory);
+      if (matched !== undefined) return matched;
+      const respelt = loose(target, isDirectory);
+      return respelt !== undefined && this.#isCaseless(path.dirname(target)) ? respelt : undefined;
+    };
+  }
+
+  /** Whether this folder, or one on the way to it, ignores letter case. */
+  #isCaseless(directory: string): boolean {
+    const known = this.#caseless.get(directory);
+    if (known !== undefined) return known;
+    const parent = path.dirname(directory);
+    const isCaseless = (parent !== directory && this.#isCaseless(parent)) || ignoresCase(directory);
+    if (this.#caseless.size >= MAX_FOLDERS) this.#caseless.clear();
+    this.#caseless.set(directory, isCaseless);
+    return isCaseless;
   }
 }
 

@@ -108,6 +108,29 @@ it("ignores letter case where the disk may", () => {
   expect(excluded(confinement, [".ENV", "Vendor/x"])).toEqual([".ENV", "Vendor/x"]);
 });
 
+it.each(["", "sub/"])("ignores letter case in a folder 'root/%s' that does so under one that does not", (folder) => {
+  const { confinement, root, write } = confined({ exclude: { paths: [`${folder}vendor`] } });
+  write(`root/${folder}.env`, "");
+  const mounted = `${root}/${folder}`;
+  const { lstatSync } = fs;
+  // As on exFAT through FUSE, each spelling has an inode number of its own.
+  const disk = vi.spyOn(fs, "lstatSync").mockImplementation((file: string, options) => {
+    if (!file.startsWith(mounted)) return lstatSync(file, options);
+    const stats = lstatSync(mounted + file.slice(mounted.length).toLowerCase(), options);
+    return stats && Object.assign(stats, { ino: disk.mock.calls.length });
+  });
+  onTestFinished(() => disk.mockRestore());
+  const names = [".ENV", "Vendor/x", "new/.Env.local"].map((name) => folder + name);
+  expect(excluded(confinement, [...names, `${folder}.ENV.example`])).toEqual(names);
+});
+
+it("takes two names that differ in case for two files, where the disk does", () => {
+  const { confinement, root, write } = confined();
+  for (const name of [".env", ".enV"]) write(`root/${name}`, "");
+  const isOneFile = fs.existsSync(`${root}/.ENV`);
+  expect(excluded(confinement, [".env", ".enV"])).toEqual(isOneFile ? [".env", ".enV"] : [".env"]);
+});
+
 it("agrees with git check-ignore on random patterns", () => {
   const { confinement, root, write } = confined({ exclude: { patterns: [] } });
   execFileSync("git", ["init", "-q", root]);
@@ -137,19 +160,26 @@ it("agrees with git check-ignore on random patterns", () => {
       fc.boolean(),
     )
     .map(([lead, segments, isDirectory]) => lead + segments.join("/") + (isDirectory ? "/" : ""));
-  const settings = ["-c", "core.excludesFile=", "-c", `core.ignoreCase=${ignoresCase(root)}`];
+  const ignoredByGit = (ignoreCase: boolean) =>
+    spawnSync(
+      "git",
+      ["-c", "core.excludesFile=", "-c", `core.ignoreCase=${ignoreCase}`, "check-ignore", "-z", "--stdin"],
+      {
+        cwd: root,
+        input: names.join("\0"),
+      },
+    )
+      .stdout.toString()
+      .split("\0");
   const property = fc.property(
     fc.array(pattern, { minLength: 1, maxLength: 5 }),
     fc.constantFrom("", "a/"),
     (list, folder) => {
       const written = [".gitignore", ".workgateignore"].map((name) => write(`root/${folder}${name}`, list.join("\n")));
-      const git = spawnSync("git", [...settings, "check-ignore", "-z", "--stdin"], {
-        cwd: root,
-        input: names.join("\0"),
-      });
+      const theirs = (ignoresCase(root) ? [false, true] : [false]).flatMap(ignoredByGit);
       const ours = excluded(confinement, names);
       for (const file of written) fs.rmSync(file);
-      expect(ours).toEqual(git.stdout.toString().split("\0").filter(Boolean));
+      expect(ours).toEqual(names.filter((name) => theirs.includes(name)));
     },
   );
   fc.assert(property, { seed: 5, numRuns: 150 });
