@@ -6,7 +6,7 @@ import { foldName, ignoresCase } from "../platform/names.js";
 import { expandHome, isInside } from "../platform/paths.js";
 import type { Confinement } from "./confinement.js";
 import { ignoreFilesIn } from "./ignore-file.js";
-import { realPathOrSame } from "./real-path.js";
+import { foldersAbove, realPathOrSame } from "./real-path.js";
 
 /** What `createBackup` adds to a file's name. */
 export const BACKUP_SUFFIX = /\.backup\.(\d{14})$/;
@@ -143,16 +143,15 @@ export class Exclusions {
       const matched = exact(target, isDirectory);
       if (matched !== undefined) return matched;
       const respelt = loose(target, isDirectory);
-      return respelt !== undefined && this.#isCaseless(path.dirname(target)) ? respelt : undefined;
+      if (respelt === undefined) return undefined;
+      return [...foldersAbove(target)].some((folder) => this.#isCaseless(folder)) ? respelt : undefined;
     };
   }
 
-  /** Whether this folder, or one on the way to it, ignores letter case. */
   #isCaseless(directory: string): boolean {
     const known = this.#caseless.get(directory);
     if (known !== undefined) return known;
-    const parent = path.dirname(directory);
-    const isCaseless = (parent !== directory && this.#isCaseless(parent)) || ignoresCase(directory);
+    const isCaseless = ignoresCase(directory);
     if (this.#caseless.size >= MAX_FOLDERS) this.#caseless.clear();
     this.#caseless.set(directory, isCaseless);
     return isCaseless;

@@ -1,12 +1,12 @@
 // Plays the agent and the user in the client scenarios, and leaves all talk with the suite to the gateway and to `login`.
 // It is a worker thread, so that what `login` prints can be read.
-import { createInterface } from "node:readline";
 import { PassThrough } from "node:stream";
 import { parentPort, workerData } from "node:worker_threads";
 import { login } from "../../dist/cli/login.js";
 import { loadConfig } from "../../dist/config/load.js";
 import { serveStream } from "../../dist/frontend/stdio.js";
 import { Gateway } from "../../dist/gateway/gateway.js";
+import { onLines } from "../support/lines.mjs";
 import { configure } from "./configuration.mjs";
 
 const MOST_LOGINS = 3;
@@ -73,7 +73,7 @@ async function connect(input, output) {
   const waiting = new Map();
   // As on a real pipe, a message does not arrive within the call that sends it.
   const send = (message) => setImmediate(() => input.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`));
-  createInterface({ input: output }).on("line", (line) => {
+  onLines(output, (line) => {
     const { id, method, params, ...answer } = JSON.parse(line);
     if (method === undefined) waiting.get(id)(answer);
     else if (method === "elicitation/create")
