@@ -7,11 +7,9 @@ import { createClient } from "redis";
 import { Client } from "./support/client.mjs";
 import { base, dir, freePort, serverEntry, start, writeConfig } from "./support/contenders.mjs";
 import { cpuMicroseconds, inTurns, repeat } from "./support/measuring.mjs";
-import { Report } from "./support/report.mjs";
-import { memoryOf, WATCHED } from "./scale.mjs";
+import { memoryOf, WATCHED } from "./support/memory.mjs";
 
-const [CALLS, ROUNDS, SESSIONS] = [4000, 7, 10_000];
-const report = new Report();
+const [CALLS, ROUNDS, SESSIONS] = [1500, 5, 3000];
 
 const port = await freePort();
 // The measured calls write nothing, so they would cost the same with the append-only file on.
@@ -67,35 +65,41 @@ const KINDS = {
   "a modern agent's pinned session": pinned,
   "a legacy connection's own session": (target) => new Client(target, { pool: pools.get(target) }).open(),
 };
-for (const [kind, open] of Object.entries(KINDS)) {
-  const sessionsAt = (target) => Promise.all(Array.from({ length: 32 }, () => open(target)));
-  const [alone, owned] = [await sessionsAt(lone), await sessionsAt(owner)];
-  const subjects = {
-    lone: { clients: alone, targets: [lone] },
-    owned: { clients: owned, targets: [owner] },
-    forwarded: { clients: owned.map((client) => through(client, other)), targets: [owner, other] },
-  };
-  // A lone gateway reads a session's file afresh for its first two seconds.
-  await Promise.all([sleep(2500), inTurns(3, subjects, (subject, name) => measure(subject, name, []))]);
-  const [commands, redisCpu] = [{}, {}];
-  const samples = await inTurns(ROUNDS, subjects, (subject, name) => measure(subject, name, [commands, redisCpu]));
-  const cpu = report.samples(`CPU per small call of ${kind}, 32 at a time`, "µs", samples);
-  report.bound("owned, times a lone gateway", cpu.owned / cpu.lone, 2);
-  report.bound("forwarded, both nodes, times a lone gateway", cpu.forwarded / cpu.lone, 3);
-  report.samples("Redis commands", "per call", commands);
-  report.samples("Redis's own CPU per call", "µs", redisCpu);
+export default async function cluster(report) {
+  for (const [kind, open] of Object.entries(KINDS)) {
+    const sessionsAt = (target) => Promise.all(Array.from({ length: 32 }, () => open(target)));
+    const [alone, owned] = [await sessionsAt(lone), await sessionsAt(owner)];
+    const subjects = {
+      lone: { clients: alone, targets: [lone] },
+      owned: { clients: owned, targets: [owner] },
+      forwarded: { clients: owned.map((client) => through(client, other)), targets: [owner, other] },
+    };
+    // A lone gateway reads a session's file afresh for its first two seconds.
+    await Promise.all([sleep(2500), inTurns(3, subjects, (subject, name) => measure(subject, name, []))]);
+    const [commands, redisCpu] = [{}, {}];
+    const samples = await inTurns(ROUNDS, subjects, (subject, name) => measure(subject, name, [commands, redisCpu]));
+    const cpu = report.samples(`CPU per call of ${kind}, in a cluster`, "µs", samples);
+    report.bound(`CPU per call of ${kind} on its own node, against a lone gateway`, cpu.owned / cpu.lone, 2);
+    report.bound(
+      `CPU of both nodes for a forwarded call of ${kind}, against a lone gateway`,
+      cpu.forwarded / cpu.lone,
+      3,
+    );
+    report.samples(`Redis commands for ${kind}`, "per call", commands);
+    report.samples(`Redis's own CPU per call of ${kind}`, "µs", redisCpu);
+  }
+
+  const footprint = async () => ({
+    Redis: await statistic("used_memory"),
+    "the owner's heap": (await memoryOf(owner)).heap,
+  });
+  const before = await footprint();
+  await repeat(SESSIONS, 32, () => pinned(owner));
+  const after = await footprint();
+  const bytes = Object.keys(after).map((name) => [name, [(after[name] - before[name]) / SESSIONS]]);
+  report.samples("Memory for each pinned session of a cluster", "bytes", Object.fromEntries(bytes));
+
+  await Promise.all([...pools].flatMap(([target, pool]) => [pool.destroy(), target.stop()]));
+  redis.destroy();
+  server.kill();
 }
-
-const footprint = async () => ({
-  Redis: await statistic("used_memory"),
-  "the owner's heap": (await memoryOf(owner)).heap,
-});
-const before = await footprint();
-await repeat(SESSIONS, 32, () => pinned(owner));
-const after = await footprint();
-console.log(`\nBytes per session, at ${SESSIONS} pinned sessions that have each made a call`);
-for (const name of Object.keys(after)) console.log(`  ${name}: ${Math.round((after[name] - before[name]) / SESSIONS)}`);
-
-await Promise.all([...pools].flatMap(([target, pool]) => [pool.destroy(), target.stop()]));
-redis.destroy();
-server.kill();

@@ -8,12 +8,14 @@ const calls = Array.from({ length: 1024 }, (_, index) => ({
   entry: { decision: "allow", code: index % 16 === 0 ? "tool_error" : null, durationMs: 2 ** (index % 14) / 4 },
 }));
 
-const metrics = new Metrics();
-const before = process.cpuUsage();
-for (let index = 0; index < CALLS; index++) {
-  const { server, tool, entry } = calls[index % calls.length];
-  // A call's name is cut fresh from its request, so its hash is never known already.
-  metrics.count(server, `"${tool}"`.slice(1, -1), entry);
+export default function counting(report) {
+  const metrics = new Metrics();
+  const before = process.cpuUsage();
+  for (let index = 0; index < CALLS; index++) {
+    const { server, tool, entry } = calls[index % calls.length];
+    // A call's name is cut fresh from its request, so its hash is never known already.
+    metrics.count(server, `"${tool}"`.slice(1, -1), entry);
+  }
+  const { user, system } = process.cpuUsage(before);
+  report.samples("CPU that the metrics add to a call", "ns", { counting: [((user + system) * 1000) / CALLS] });
 }
-const { user, system } = process.cpuUsage(before);
-console.log(`${Math.round(((user + system) * 1000) / CALLS)} ns of CPU for each call counted`);

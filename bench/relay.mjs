@@ -1,37 +1,36 @@
 // What a call costs: CPU, latency and a large result, against the floor and the peers.
 import { Client } from "./support/client.mjs";
 import { start } from "./support/contenders.mjs";
-import { cpuMicroseconds, inTurns, percentile, repeat } from "./support/measuring.mjs";
+import { cpuPerCall, inTurns, percentile, repeat } from "./support/measuring.mjs";
 
 const OURS = ["workgate, legacy agent", "workgate, modern agent", "workgate, pinned session"];
-
-export async function cpuPerCall({ child }, calls, call) {
-  const before = cpuMicroseconds(child.pid);
-  await repeat(calls, 32, call);
-  return (cpuMicroseconds(child.pid) - before) / calls;
-}
+const worst = (medians) => Math.max(...OURS.map((name) => medians[name]));
 
 export default async function relay(report, peers) {
   const clients = {};
   for (const name of ["floor", ...peers]) clients[name] = await new Client(await start(name)).open();
   for (const name of OURS) clients[name] = await agentOn(await start("workgate"), name);
   // The peers make fewer calls a round, to keep the run short. Everybody is warm first.
-  const share = (name) => (peers.includes(name) ? 0.25 : 1);
-  await inTurns(1, clients, (client, name) => repeat(30_000 * share(name), 32, () => client.echo()));
+  const share = (name) => (peers.includes(name) ? 0.15 : 1);
+  await inTurns(1, clients, (client, name) => repeat(15_000 * share(name), 32, () => client.echo()));
 
-  const cpuSamples = await inTurns(9, clients, (client, name) =>
-    cpuPerCall(client.target, 10_000 * share(name), () => client.echo()),
+  const cpuSamples = await inTurns(15, clients, (client, name) =>
+    cpuPerCall(client.target, 2000 * share(name), () => client.echo()),
   );
-  const cpu = report.samples("CPU per small call, 32 at a time", "µs", cpuSamples, { charted: true });
-  for (const name of OURS) {
-    report.bound(`${name}, times the floor`, cpu[name] / cpu.floor, 2);
-    if (peers.length > 0)
-      report.bound(`${name}, times the best peer`, cpu[name] / Math.min(...peers.map((peer) => cpu[peer])), 0.4);
-  }
+  const cpu = report.samples("CPU per plain call, 32 at a time", "µs", cpuSamples, { charted: true });
+  for (const name of OURS)
+    report.bound(`CPU per plain call of a ${name.split(", ")[1]}, against the floor`, cpu[name] / cpu.floor, 1.4);
+  if (peers.length > 0)
+    report.bound(
+      "CPU per plain call, against the best peer",
+      worst(cpu) / Math.min(...peers.map((peer) => cpu[peer])),
+      0.4,
+    );
 
-  const rounds = await inTurns(9, clients, (client, name) =>
-    latencies(3000 * share(name), client, () => client.echo()),
-  );
+  // A call that comes alone takes other branches, and compiling those would make up the whole of the slowest hundredth.
+  const oneByOne = (client) => latencies(500, client, () => client.echo());
+  await inTurns(5, clients, oneByOne);
+  const rounds = await inTurns(11, clients, oneByOne);
   for (const [title, place] of Object.entries({ median: 0.5, "99th percentile": 0.99 })) {
     const samples = Object.fromEntries(
       Object.entries(rounds).map(([name, all]) => [name, all.map((times) => 1000 * percentile(times, place))]),
@@ -39,7 +38,7 @@ export default async function relay(report, peers) {
     const latency = report.samples(`Latency of one call at a time, ${title}`, "µs", samples, {
       charted: place === 0.5,
     });
-    for (const name of OURS) report.bound(`${name}, times the floor`, latency[name] / latency.floor, 2);
+    report.bound(`Latency, ${title}, against the floor`, worst(latency) / latency.floor, 2);
   }
 
   await large(report, clients);
@@ -84,7 +83,7 @@ async function large(report, clients) {
     else if (name === "floor" || OURS.includes(name)) throw new Error(`${name} lost a 10 MB result.`);
     else console.log(`\n${name} does not deliver a 10 MB result.`);
   }
-  const samples = await inTurns(11, able, async (client) => (await latencies(1, client, () => fetchLarge(client)))[0]);
+  const samples = await inTurns(5, able, async (client) => (await latencies(1, client, () => fetchLarge(client)))[0]);
   const time = report.samples("Time for a 10 MB result", "ms", samples, { charted: true });
-  for (const name of OURS) report.bound(`${name}, times the floor`, time[name] / time.floor, 1);
+  report.bound("Time for a 10 MB result, against the floor", worst(time) / time.floor, 1);
 }

@@ -12,11 +12,15 @@ const TOOLS_EACH = 15;
 export default async function starts(report, peers) {
   const names = Object.fromEntries(["floor", ...peers, "workgate"].map((name) => [name, name]));
   await firstResult("workgate");
-  const first = report.samples("From launch to the first result", "ms", await inTurns(9, names, firstResult), {
+  const first = report.samples("From launch to the first result", "ms", await inTurns(5, names, firstResult), {
     charted: true,
   });
   if (peers.length > 0)
-    report.bound("workgate, times the best peer", first.workgate / Math.min(...peers.map((peer) => first[peer])), 0.75);
+    report.bound(
+      "From launch to the first result, against the best peer",
+      first.workgate / Math.min(...peers.map((peer) => first[peer])),
+      0.75,
+    );
 
   const servers = Array.from({ length: SERVERS }, (_, index) => [
     `s${index}`,
@@ -37,8 +41,16 @@ export default async function starts(report, peers) {
       "ms",
       await inTurns(21, subjects, (measure) => measure()),
     );
-    report.bound("stdio, times a bare node", time["stdio, to tools/list"] / time["bare node"], 5);
-    report.bound("connect, times a bare node", time["connect, to initialize"] / time["bare node"], 2);
+    report.bound(
+      "`stdio` from launch to `tools/list`, against a bare `node`",
+      time["stdio, to tools/list"] / time["bare node"],
+      3,
+    );
+    report.bound(
+      "`connect` from launch to `initialize`, against a bare `node`",
+      time["connect, to initialize"] / time["bare node"],
+      2,
+    );
   } finally {
     workgate("stop");
   }

@@ -1,5 +1,5 @@
 // `npm run demo`: two agents, in two worktrees of one repository, on one gateway.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -21,10 +21,13 @@ const git = (...args) =>
 git("init", "shop");
 git("-C", "shop", "commit", "--allow-empty", "--no-gpg-sign", "-m", "Begin");
 const everything = fileURLToPath(import.meta.resolve("@modelcontextprotocol/server-everything/dist/index.js"));
+// Without a sandbox a pinned session runs no command, unless its host trusts it. These agents are only scripts.
+const hasSandbox = spawnSync("bwrap", ["--ro-bind", "/", "/", "--unshare-pid", "true"]).status === 0;
 const gateway = await createGateway({
   stateDir: path.join(base, "state"),
   mcpServers: { developer: { builtin: "developer" }, everything: { command: process.execPath, args: [everything] } },
   workspace: { allowedPaths: [path.join(base, "trees")] },
+  policy: hasSandbox ? {} : { sandbox: "off" },
 });
 
 async function startAgent(url, branch, colour) {

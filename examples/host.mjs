@@ -1,6 +1,6 @@
 // A host that runs three agents at once, each pinned to a git worktree of its own. It works in a scratch repository,
 // which it removes at the end. Run it with `node examples/host.mjs` after `npm run build`.
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawnSync } from "node:child_process";
 import fs from "node:fs";
 import os from "node:os";
 import path from "node:path";
@@ -21,9 +21,12 @@ git("config", "user.email", "example@example.com");
 git("config", "commit.gpgSign", "false");
 git("commit", "--quiet", "--allow-empty", "--message", "Start");
 
+// Without a sandbox a pinned session runs no command, unless its host trusts it. These agents are only scripts.
+const hasSandbox = spawnSync("bwrap", ["--ro-bind", "/", "/", "--unshare-pid", "true"]).status === 0;
 const gateway = await createGateway({
   mcpServers: { developer: { builtin: "developer" } },
   workspace: { allowedPaths: [trees] },
+  policy: hasSandbox ? {} : { sandbox: "off" },
   stateDir: path.join(scratch, "state"),
 });
 

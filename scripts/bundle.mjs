@@ -3,9 +3,10 @@
 import fs from "node:fs";
 import path from "node:path";
 import { build } from "rolldown";
+import { precompile } from "./precompile.mjs";
 
 /** What every start needs. Other packages are loaded from node_modules, when they are needed. */
-const INLINED = /^(zod|jsonc-parser|ignore|pino)(\/|$)/;
+const INLINED = /^(zod|jsonc-parser|ignore|pino|toad-cache|p-queue|@exodus\/bytes\/encoding-lite\.js)(\/|$)/;
 const dist = fs.realpathSync("dist");
 const isOurs = (id) => id.startsWith(dist + path.sep);
 
@@ -65,6 +66,7 @@ const { output } = await build({
     },
   },
 });
+for (const name of ["client", "gateway"]) precompile(path.join(dist, `bundle/${name}.js`));
 
 const packages = new Set(
   output.flatMap(({ moduleIds = [] }) =>

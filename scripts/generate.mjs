@@ -7,8 +7,8 @@ import { toolReference } from "./generate/tools.mjs";
 const { check } = parseArgs({ options: { check: { type: "boolean" } } }).values;
 const files = {
   "gateway.schema.json": jsonSchema(),
-  "docs/configuration-reference.md": configurationReference(),
-  "docs/tools.md": await toolReference(),
+  "docs/reference/configuration.md": configurationReference(),
+  "docs/reference/tools.md": await toolReference(),
 };
 
 for (const [name, text] of Object.entries(files)) {

@@ -1,3 +1,4 @@
+/** Why a call or a request to the host API did not succeed. */
 export type ErrorCode =
   | "directory_not_set"
   | "directory_invalid"
@@ -7,16 +8,20 @@ export type ErrorCode =
   | "path_excluded"
   | "command_not_allowed"
   | "host_not_allowed"
+  | "argument_not_allowed"
+  | "refused_by_host"
   | "approval_denied"
   | "sandbox_unavailable"
   | "project_exists"
   | "server_unavailable"
+  | "auth_required"
   | "timeout"
   | "too_large"
   | "busy"
   | "invalid_arguments"
   | "not_found"
   | "command_failed"
+  | "state_lost"
   | "version_mismatch"
   | "no_match"
   | "ambiguous_match"
@@ -27,17 +32,20 @@ export class Failure extends Error {
   constructor(
     readonly code: ErrorCode,
     message: string,
-    /** Particulars for `structuredContent`, such as `attemptedPath`. */
+    /** Fields for `structuredContent`, such as `attemptedPath`. */
     readonly details: Readonly<Record<string, unknown>> = {},
   ) {
     super(message);
   }
 }
 
+/** Ends a call that was still waiting for a person or for its turn. */
+export class NotRun extends Failure {}
+
 /** A failure that is not about the call itself, so that over HTTP it has a status of its own. */
 export class StatusFailure extends Failure {
   constructor(
-    readonly status: 401 | 409 | 429 | 503,
+    readonly status: 401 | 409 | 429 | 502 | 503,
     code: ErrorCode,
     message: string,
   ) {
@@ -57,6 +65,8 @@ const REFUSALS: ReadonlySet<string> = new Set<ErrorCode>([
   "path_excluded",
   "command_not_allowed",
   "host_not_allowed",
+  "argument_not_allowed",
+  "refused_by_host",
   "approval_denied",
   "sandbox_unavailable",
   "project_exists",

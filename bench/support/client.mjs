@@ -28,6 +28,13 @@ export class Client {
     return this;
   }
 
+  /** Another legacy connection on the same sockets, once it has made `calls` calls. */
+  async another(calls) {
+    const client = await new Client(this.target, { pool: this.pool }).open();
+    for (let call = 0; call < calls; call++) await client.echo();
+    return client;
+  }
+
   async end() {
     const { statusCode, body } = await this.pool.request({ path: "/mcp", method: "DELETE", headers: this.headers });
     await body.dump();

@@ -11,7 +11,7 @@ import { MAIN } from "./piped.mjs";
 
 const here = (name) => fileURLToPath(new URL(name, import.meta.url));
 export const PEERS = { "mcp-proxy": "6.7.19", supergateway: "4.0.0" };
-const PEERS_HOME = here("../../node_modules/.cache/workgate-bench");
+const PEERS_HOME = path.join(os.homedir(), ".cache", "workgate-bench");
 const TOKEN = "the-owner-token-of-the-benchmark";
 const START_MS = 30_000;
 const running = new Set();
@@ -94,9 +94,10 @@ const ARGUMENTS = {
     "--config",
     config ?? writeConfig(`serve-${tools}`, { b: serverEntry(tools) }),
   ],
+  library: (port, { config, middleware }) => [here("library.mjs"), port, config, ...(middleware ? ["use"] : [])],
 };
 
-/** Resolves once it accepts connections. `options` has `tools`, `config`, `nodeFlags` and `env`. */
+/** Resolves once it accepts connections. `options` has `tools`, `config`, `middleware`, `nodeFlags` and `env`. */
 export async function start(name, options = {}) {
   const port = await freePort();
   const args = [...(options.nodeFlags ?? []), ...ARGUMENTS[name](String(port), options)];
@@ -120,7 +121,8 @@ export async function start(name, options = {}) {
     await exited;
     clearTimeout(timer);
   };
-  return { child, port, dir, launchedAt, stop, ...(name === "workgate" && { token: TOKEN, prefix: "b__" }) };
+  const isOurs = name === "workgate" || name === "library";
+  return { child, port, dir, launchedAt, stop, ...(isOurs && { token: TOKEN, prefix: "b__" }) };
 }
 
 export async function freePort() {

@@ -11,6 +11,13 @@ export function cpuMicroseconds(pid) {
   );
 }
 
+/** Makes `calls` calls, 32 at a time, and gives the microseconds of CPU that each cost the process. */
+export async function cpuPerCall({ child }, calls, call) {
+  const before = cpuMicroseconds(child.pid);
+  await repeat(calls, 32, call);
+  return (cpuMicroseconds(child.pid) - before) / calls;
+}
+
 export function percentile(values, share) {
   return values.toSorted((a, b) => a - b)[Math.min(values.length - 1, Math.floor(values.length * share))];
 }

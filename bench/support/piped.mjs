@@ -8,8 +8,8 @@ export const MAIN = fileURLToPath(new URL("../../dist/cli/main.js", import.meta.
 export const HELLO = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: { name: "bench", version: "1" } };
 
 /** Starts `workgate` with these arguments, as an agent on stdio would, and greets it. Any failed request throws. */
-export async function piped(args, options) {
-  const child = spawn(process.execPath, [MAIN, ...args], options);
+export async function piped(args, options, script = MAIN) {
+  const child = spawn(process.execPath, [script, ...args], options);
   const closed = once(child, "close");
   const lines = createInterface({ input: child.stdout })[Symbol.asyncIterator]();
   const send = (message) => child.stdin.write(`${JSON.stringify({ jsonrpc: "2.0", ...message })}\n`);

@@ -6,8 +6,9 @@ const LARGE_CHARACTERS = 10_000_000;
 const names = [
   "echo",
   "large",
-  ...Array.from({ length: Number(process.argv[2] ?? 2) - 2 }, (_, index) => `tool_${index}`),
-];
+  "measure",
+  ...Array.from({ length: Number(process.argv[2] ?? 2) }, (_, index) => `tool_${index}`),
+].slice(0, Number(process.argv[2] ?? 2));
 const tools = names.map((name) => ({ name, description: `The tool ${name}.`, inputSchema: { type: "object" } }));
 let large;
 
@@ -21,6 +22,8 @@ function answer({ id, method, params }) {
     large ??= Buffer.from(`{"result":${JSON.stringify({ content: [{ type: "text", text }] })},"jsonrpc":"2.0","id":`);
     process.stdout.write(large);
     process.stdout.write(`${JSON.stringify(id)}}\n`);
+  } else if (method === "tools/call" && params.name === "measure") {
+    respond({ result: { content: [{ type: "text", text: String(params.arguments.text.length) }] } });
   } else if (method === "tools/call") {
     respond({
       result: {

@@ -25,7 +25,7 @@ export function configurationReference() {
     );
   const sections = Object.entries(schema.properties).filter(([, { type }]) => type === "object");
   return page("Configuration reference", [
-    "Every key of `gateway.config.json`. [Configuration](configuration.md) says where the file lives and how it is read.",
+    "Every key of `gateway.config.json`. [The guide](../configuration.md) says where the file lives and how it is read.",
     keyTable(keysOf(schema).filter(({ name, schema: { type } }) => type !== "object" && !name.includes("."))),
     ...sections.flatMap(([name, section]) => [
       `## ${code(name)}`,

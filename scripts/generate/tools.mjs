@@ -1,8 +1,8 @@
 import { configSchema } from "../../dist/config/schema.js";
 import { serverSchema } from "../../dist/config/server-schema.js";
-import { OWN_TOOLSETS } from "../../dist/gateway/tools/index.js";
-import * as developer from "../../dist/servers/developer/index.js";
-import * as memory from "../../dist/servers/memory/index.js";
+import { GATEWAY_TOOLSETS } from "../../dist/builtin/gateway/index.js";
+import * as developer from "../../dist/builtin/developer/index.js";
+import * as memory from "../../dist/builtin/memory/index.js";
 import { createLog } from "../../dist/telemetry/log.js";
 import { code, defaultOf, keysOf, page, prose, table, typeOf } from "./markdown.mjs";
 
@@ -20,9 +20,11 @@ async function groups() {
     const setting = byDefault.has(tools[0].name) ? undefined : `\`${toolset}\` in the server's \`toolsets\``;
     return { title: `developer: ${toolset}`, tools, setting };
   });
-  const ofGateway = Object.entries(OWN_TOOLSETS).map(([toolset, create]) => {
+  const ofGateway = Object.entries(GATEWAY_TOOLSETS).map(([toolset, create]) => {
     const isOn = configSchema.parse({}).gateway.toolsets.includes(toolset);
-    const setting = toolset === "toolSearch" ? "`gateway.toolSearch`" : `\`${toolset}\` in \`gateway.toolsets\``;
+    const setting =
+      { toolSearch: "`gateway.toolSearch`", results: "`policy.limits.resultBytes`" }[toolset] ??
+      `\`${toolset}\` in \`gateway.toolsets\``;
     return { title: `gateway: ${toolset}`, tools: create(), setting: isOn ? undefined : setting };
   });
   return [...(await Promise.all(ofDeveloper)), { title: "memory", tools: await toolsOf(memory) }, ...ofGateway];
@@ -41,7 +43,10 @@ function section({ name, description, inputSchema, annotations }) {
     prose(key.schema.description),
   ]);
   const parameters = rows.length > 0 ? table(["Argument", "Type", "Default", "Notes"], rows) : "It takes no arguments.";
-  return [`### ${code(name)}`, `*${effect}.* ${prose(description)}`, parameters];
+  // Any lines after a description's first are an example.
+  const [summary, ...example] = description.split("\n");
+  const block = example.length > 0 ? [["```text", ...example, "```"].join("\n")] : [];
+  return [`### ${code(name)}`, `*${effect}.* ${prose(summary)}`, ...block, parameters];
 }
 
 export async function toolReference() {
@@ -52,7 +57,7 @@ export async function toolReference() {
     tools.map(({ name }) => `[${code(name)}](#${name})`).join(", "),
   ]);
   return page("Tool reference", [
-    "The tools of the bundled servers and of the gateway itself, in the words that a model is given.\n" +
+    "The tools of the built-in servers and of the gateway itself, in the words that a model is given.\n" +
       "A server's tools carry its prefix, as in `developer__read_file`. The gateway's have none.",
     table(["Toolset", "Turned on by", "Tools"], index),
     ...all.flatMap(({ title, tools }) => [`## ${title}`, ...tools.flatMap((tool) => section(tool.describe()))]),

@@ -1,21 +1,26 @@
 import { type Context, Hono } from "hono";
-import { Failure, StatusFailure } from "../errors.js";
-import type { Access } from "../frontend/http/access.js";
-import type { Gateway } from "../gateway/gateway.js";
+import { z } from "zod";
+import { Failure, messageOf, StatusFailure } from "../errors.js";
+import type { Access } from "../inbound/http/access.js";
+import type { Services } from "../pipeline/services.js";
+import { isOutOfDescriptors, OUT_OF_DESCRIPTORS } from "../platform/headroom.js";
+import { isDiskFull } from "../store/files.js";
 import { checked, readJson, readQuery } from "./input.js";
 import { openApiRoute } from "./openapi.js";
-import { Denial, type FailureStatus, jsonResponse, type Route, type Services } from "./route.js";
+import { Denial, type FailureStatus, jsonResponse, type Route, type RouteDeps } from "./route.js";
 import { approvalRoutes } from "./routes/approvals.js";
 import { auditRoutes } from "./routes/audit.js";
+import { configRoutes } from "./routes/config.js";
 import { eventRoutes } from "./routes/events.js";
 import { healthRoutes } from "./routes/health.js";
 import { metricRoutes } from "./routes/metrics.js";
 import { pageRoutes } from "./routes/page.js";
 import { serverRoutes } from "./routes/servers.js";
 import { sessionRoutes } from "./routes/sessions.js";
+import { signInRoutes } from "./routes/sign-in.js";
 
 /** A route listed here is served, guarded and described. */
-const ROUTES: readonly ((services: Services) => Route[])[] = [
+const ROUTES: readonly ((deps: RouteDeps) => Route[])[] = [
   healthRoutes,
   sessionRoutes,
   approvalRoutes,
@@ -23,8 +28,13 @@ const ROUTES: readonly ((services: Services) => Route[])[] = [
   auditRoutes,
   eventRoutes,
   metricRoutes,
+  configRoutes,
+  signInRoutes,
   pageRoutes,
 ];
+
+const MAX_BODY_BYTES = 1 << 20;
+const NO_QUERY = z.strictObject({});
 
 const STATUSES: Readonly<Record<string, FailureStatus>> = {
   invalid_arguments: 400,
@@ -36,13 +46,12 @@ const STATUSES: Readonly<Record<string, FailureStatus>> = {
 };
 
 /** Every route but `/mcp`. Host and Origin have been checked already. */
-export function createApp(gateway: Gateway, access: Access): Hono {
-  const services = { gateway, access };
-  const routes = ROUTES.flatMap((routesOf) => routesOf(services));
+export function createApp(deps: RouteDeps): Hono {
+  const routes = ROUTES.flatMap((routesOf) => routesOf(deps));
   const app = new Hono();
   for (const route of [...routes, openApiRoute(routes)])
-    app.on(route.method, route.path, (context) => respond(route, context, services));
-  return app.notFound((context) => respond(UNKNOWN, context, services));
+    app.on(route.method, route.path, (context) => respond(route, context, deps));
+  return app.notFound((context) => respond(UNKNOWN, context, deps));
 }
 
 const UNKNOWN: Route = {
@@ -54,22 +63,22 @@ const UNKNOWN: Route = {
   },
 };
 
-async function respond(route: Route, context: Context, { gateway, access }: Services): Promise<Response> {
-  const response = await answer(route, context, access).catch((error: unknown) => failure(error, gateway));
+async function respond(route: Route, context: Context, deps: RouteDeps): Promise<Response> {
+  const response = await answer(route, context, deps).catch((error: unknown) => failure(error, deps.services));
   if (!response.headers.has("cache-control")) response.headers.set("cache-control", "no-store");
   response.headers.set("x-content-type-options", "nosniff");
   return response;
 }
 
-async function answer(route: Route, { req }: Context, access: Access): Promise<Response> {
+async function answer(route: Route, { req }: Context, { access, services }: RouteDeps): Promise<Response> {
   const request = req.raw;
   if (!route.open) await requireOwner(request, access);
-  const value = await route.handle({
-    request,
-    id: req.param("id") ?? "",
-    query: route.query && checked(route.query, readQuery(request)),
-    body: route.body && checked(route.body, await readJson(request)),
-  });
+  const querySchema = route.query ?? (route.path.startsWith("/v1/") ? NO_QUERY : undefined);
+  const query = querySchema && checked(querySchema, readQuery(request));
+  const maxBytes = route.isMessage ? services.config.limits.messageBytes : MAX_BODY_BYTES;
+  const { json, text = "" } = route.body ? await readJson(request, maxBytes) : {};
+  const body = route.body && checked(route.body, json);
+  const value = await route.handle({ request, id: req.param("id") ?? "", query, body, text });
   if (value instanceof Response) return value;
   const status = route.describe?.status ?? 200;
   return value === undefined ? new Response(null, { status }) : jsonResponse(JSON.stringify(value), status);
@@ -83,7 +92,7 @@ async function requireOwner(request: Request, access: Access): Promise<void> {
     : new Denial(401, "Send the owner token as Authorization: Bearer TOKEN.");
 }
 
-function failure(error: unknown, { log, redactor }: Gateway): Response {
+function failure(error: unknown, { log, redactor }: Services): Response {
   const send = (status: FailureStatus, code: string, message: string): Response => {
     const response = jsonResponse(JSON.stringify({ error: { code, message: redactor.redact(message) } }), status);
     if (status === 401) response.headers.set("www-authenticate", "Bearer");
@@ -93,6 +102,10 @@ function failure(error: unknown, { log, redactor }: Gateway): Response {
     return send(error.status, error.status === 401 ? "unauthorized" : "forbidden", error.message);
   if (error instanceof StatusFailure) return send(error.status, error.code, error.message);
   if (error instanceof Failure) return send(STATUSES[error.code] ?? 503, error.code, error.message);
-  log.error("A request to the host API failed unexpectedly", { error: (error as Error).stack });
+  if (isOutOfDescriptors(error) || isDiskFull(error)) {
+    const cause = isDiskFull(error) ? "a disk is full. The user should free some space" : OUT_OF_DESCRIPTORS;
+    return send(503, "io_error", `The request failed (${messageOf(error)}): ${cause}.`);
+  }
+  log.error("A request to the host API failed unexpectedly", { error: error instanceof Error ? error.stack : error });
   return send(503, "io_error", "The request failed unexpectedly. The gateway's log says why.");
 }

@@ -2,17 +2,17 @@ import { z } from "zod";
 import { Problems } from "../config/problems.js";
 import { validate } from "../config/validate.js";
 import { Failure } from "../errors.js";
+import { readBody } from "../http/body.js";
 
-const BODY_BYTES = 1 << 20;
-const MOST_PROBLEMS = 10;
-const LONGEST_PROBLEM = 300;
+const MAX_PROBLEMS = 10;
+const MAX_PROBLEM_LENGTH = 300;
 
 /** Throws a failure that names each bad field, and quotes no value. */
 export function checked<T>(schema: z.ZodType<T>, value: unknown): T {
   const problems = new Problems(undefined);
   const parsed = validate(schema, value, [], problems);
   if (!problems.any) return parsed as T;
-  const texts = problems.texts.slice(0, MOST_PROBLEMS).map((text) => text.slice(0, LONGEST_PROBLEM));
+  const texts = problems.texts.slice(0, MAX_PROBLEMS).map((text) => text.slice(0, MAX_PROBLEM_LENGTH));
   throw new Failure("invalid_arguments", texts.join(" "));
 }
 
@@ -30,19 +30,17 @@ export function readQuery(request: Request): Record<string, string> {
   return Object.fromEntries(given);
 }
 
-export async function readJson(request: Request): Promise<unknown> {
-  const chunks: Uint8Array[] = [];
-  let size = 0;
+export async function readJson(request: Request, maxBytes: number): Promise<{ json: unknown; text: string }> {
+  const malformed = new Failure("invalid_arguments", "The body must be one JSON object, in UTF-8.");
+  const { bytes, size } = await readBody(request.body, maxBytes, { drain: true }).catch(() =>
+    Promise.reject(malformed),
+  );
+  if (size > maxBytes) throw new Failure("too_large", `The body has ${size} bytes, and may have ${maxBytes}.`);
   try {
-    // A long body is read to its end and not kept, so that the client gets the answer rather than a reset.
-    for await (const chunk of (request.body ?? []) as AsyncIterable<Uint8Array>) {
-      size += chunk.length;
-      if (size <= BODY_BYTES) chunks.push(chunk);
-    }
-    if (size <= BODY_BYTES) return JSON.parse(new TextDecoder("utf-8", { fatal: true }).decode(Buffer.concat(chunks)));
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return { json: JSON.parse(text), text };
   } catch {
     // The parser's own message quotes the body, which may hold a secret.
-    throw new Failure("invalid_arguments", "The body must be one JSON object, in UTF-8.");
+    throw malformed;
   }
-  throw new Failure("too_large", `The body has ${size} bytes, and may have ${BODY_BYTES}.`);
 }

@@ -1,4 +1,5 @@
-import type { Gateway } from "../gateway/gateway.js";
+import type { Services } from "../pipeline/services.js";
+import { loadModule } from "../platform/headroom.js";
 import { BUCKETS_MS, type Metrics } from "../telemetry/metrics.js";
 import { VERSION } from "../version.js";
 
@@ -11,11 +12,11 @@ interface Sample {
 }
 
 /** Prometheus's text format. Each scrape has a registry of its own, so gateways in one process never share one. */
-export async function scrape(gateway: Gateway): Promise<Response> {
-  const { AggregatorRegistry } = await import("prom-client");
+export async function scrape(services: Services): Promise<Response> {
+  const { AggregatorRegistry } = await loadModule(() => import("prom-client"));
   // A cluster's queue may be out of reach, and that is when the other numbers are wanted most.
-  const waiting = await gateway.approvals?.list().catch(() => undefined);
-  const { metrics, sessions } = gateway;
+  const waiting = await services.approvals?.list().catch(() => undefined);
+  const { metrics, sessions } = services;
   const { user, system } = process.cpuUsage();
   const only = (value: number | undefined, labels = {}): Sample[] => (value === undefined ? [] : [{ value, labels }]);
   const families = [
@@ -23,7 +24,7 @@ export async function scrape(gateway: Gateway): Promise<Response> {
     family("call_duration_seconds", "histogram", "How long tool calls took, waits included.", durationsOf(metrics)),
     family("calls_in_flight", "gauge", "Tool calls that are running or waiting.", only(metrics.inFlight)),
     family("sessions", "gauge", "Sessions that this process is serving.", only(sessions.live.size)),
-    family("instances", "gauge", "Processes of each server, or connections to it.", instancesOf(gateway)),
+    family("instances", "gauge", "Processes of each server, or connections to it.", instancesOf(services)),
     family("approvals_waiting", "gauge", "Calls in the approval queue.", only(waiting?.length)),
     family("cpu_seconds_total", "counter", "CPU time of this process.", only((user + system) / 1e6)),
     family("resident_memory_bytes", "gauge", "Resident memory of this process.", only(process.memoryUsage.rss())),
@@ -63,7 +64,7 @@ function durationsOf({ servers }: Metrics): Sample[] {
   });
 }
 
-function instancesOf({ catalogue }: Gateway): Sample[] {
+function instancesOf({ catalogue }: Services): Sample[] {
   return catalogue.servers.flatMap(({ config, pool }) =>
     INSTANCE_STATES.map((state) => ({
       value: [...pool.instances.values()].filter((instance) => instance.state === state).length,

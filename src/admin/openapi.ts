@@ -10,6 +10,7 @@ const MEANINGS: Readonly<Record<FailureStatus, string>> = {
   409: "The id is in use, or the session is not a host's",
   413: "The body is too large",
   429: "A limit has been reached",
+  502: "The server answered with a JSON-RPC error",
   503: "The gateway is shutting down, or cannot reach its store",
 };
 
@@ -47,7 +48,7 @@ function operationOf({ path, open, query, body }: Route, description: Descriptio
   const { operationId, summary, status = 200, answer, failures = [] } = description;
   const statuses: FailureStatus[] = [...failures];
   if (!open) statuses.push(401, 403, 503);
-  if (query ?? body) statuses.push(400);
+  if (path.startsWith("/v1/")) statuses.push(400);
   if (body) statuses.push(413);
   const content = typeof answer === "string" ? { [answer]: {} } : answer && asJson(schemaOf(answer));
   const failure = asJson({ $ref: "#/components/schemas/Failure" });

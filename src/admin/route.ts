@@ -1,13 +1,17 @@
 import type { z } from "zod";
-import type { Access } from "../frontend/http/access.js";
-import type { Gateway } from "../gateway/gateway.js";
+import type { Access } from "../inbound/http/access.js";
+import type { Requester } from "../inbound/local.js";
+import type { Services } from "../pipeline/services.js";
 
-export type FailureStatus = 400 | 401 | 403 | 404 | 409 | 413 | 429 | 503;
+export type FailureStatus = 400 | 401 | 403 | 404 | 409 | 413 | 429 | 502 | 503;
 
 /** What routes are made from. */
-export interface Services {
-  readonly gateway: Gateway;
+export interface RouteDeps {
+  readonly services: Services;
   readonly access: Access;
+  /** For a gateway that has no address that a browser can reach: opens one, and gives it. */
+  readonly listenForPage?: (() => Promise<string>) | undefined;
+  readonly request: Requester;
 }
 
 /** A route and its OpenAPI description in one, so that the two cannot drift apart. */
@@ -19,6 +23,8 @@ export interface Route<Query = unknown, Body = unknown> {
   readonly open?: boolean;
   readonly query?: z.ZodObject & z.ZodType<Query>;
   readonly body?: z.ZodType<Body>;
+  /** The body is a message for a server, so `limits.messageBytes` bounds it. */
+  readonly isMessage?: boolean;
   /** Absent for what is no part of the API, such as a static file. */
   readonly describe?: Description;
   /** Gives a `Response`, or a value to send as JSON with the described status. A `Failure` is sent as an error. */
@@ -42,6 +48,8 @@ interface Input<Query, Body> {
   readonly id: string;
   readonly query: Query;
   readonly body: Body;
+  /** The body as it came. */
+  readonly text: string;
 }
 
 /** Gives `handle` the types of the route's own schemas. */

@@ -1,108 +1,110 @@
 import { existsSync } from "node:fs";
-import PQueue from "p-queue";
+import { prefixed } from "../catalogue/names.js";
 import type { Config } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
-import { readsDirectory } from "../downstream/listing.js";
-import { definitionOf } from "../downstream/pins.js";
-import type { Gateway } from "../gateway/gateway.js";
-import { prefixed } from "../gateway/names.js";
-import { ownToolsOf } from "../gateway/tools/index.js";
+import type { Gateway } from "../gateway.js";
+import { agentPaths, missingFromPath } from "../install/agent-paths.js";
+import { readsDirectory } from "../outbound/listing.js";
+import { definitionOf } from "../outbound/pins.js";
+import type { ServerState } from "../install/test-launch.js";
 import { matchesGlob } from "../policy/glob.js";
 import { createPolicy, narrowPolicy, type Policy, type PolicySettings } from "../policy/policy.js";
 import { foldKey, isRecord, membersAt, membersOf } from "../protocol/members.js";
 import { confinesCommands, sandboxStatus } from "../sandbox/index.js";
-import { printable } from "../telemetry/printable.js";
-import { type Finding, survey, withQuietGateway } from "./survey.js";
-import { table } from "./table.js";
+import { launchDirectory } from "./launch-origin.js";
+import { type ProbeResult, probeAll, withQuietGateway } from "./probe.js";
+import { print, printableLines, table } from "./output.js";
+import { adviceOnSize, costLine, offeredTools, sizeOf, sizeText } from "./tool-cost.js";
 import type { Invocation } from "./usage.js";
-
-const AT_ONCE = 4;
 
 export async function check(given: Invocation): Promise<number> {
   const config = loadConfig(given.text("config"));
-  const [findings, sandbox] = await Promise.all([withQuietGateway(config, surveyAll), sandboxStatus()]);
-  const broken = findings.filter(({ problem }) => problem !== undefined);
-  const stranded = await policiesThatRunNothing(config);
-  const sandboxState =
-    config.policy.sandbox === "off"
-      ? "off, by policy.sandbox"
-      : sandbox.available
-        ? "available"
-        : `unavailable. ${sandbox.reason}`;
+  const look = async (gateway: Gateway): Promise<[ProbeResult[], string[], string[]]> => [
+    await probeAll(gateway),
+    gateway.services.catalogue.ownToolNames,
+    await offeredTools(gateway),
+  ];
+  const [[probed, ownTools, listed], sandbox] = await Promise.all([
+    withQuietGateway(config, look),
+    sandboxStatus({ afresh: true }),
+  ]);
+  const paths = agentPaths(config, launchDirectory());
+  const results = probed.map((result) => ({
+    ...result,
+    problem: result.problem ?? missingFromPath(result.server.config, paths),
+  }));
+  const broken = results.filter(({ problem }) => problem !== undefined);
+  const blocked = await policiesThatRunNothing(config);
+  const availability = sandbox.available ? "available" : `unavailable. ${sandbox.reason}`;
+  const sandboxState = config.policy.sandbox === "off" ? "off, by policy.sandbox" : availability;
   const notes = [
     ...config.warnings,
-    ...findings.flatMap(notesOnServer),
-    ...idleRules(config, findings),
+    ...results.flatMap(notesOnServer),
+    ...results.flatMap(notesOnDefinitions),
+    ...unmatchedRules(config, results, ownTools),
     ...missingPaths(config),
-    ...stranded.map(([where]) => `${where} lets commands run only in the sandbox, so under it none will.`),
+    ...adviceOnSize(config, listed),
+    ...blocked.map(([where]) => `${where} lets commands run only in the sandbox, so under it none will.`),
   ];
-  // A read-only session is of use without commands.
-  const failed = broken.length > 0 || stranded.some(([, { sandbox, network }]) => sandbox === "required" || !network);
+  // A read-only policy is still useful without commands, so it does not fail the check.
+  const failed =
+    broken.length > 0 || blocked.some(([, { sandbox, network }]) => sandbox === "required" || network !== true);
   const sections = [
-    `Configuration: ${config.file ?? "none, so the bundled servers run under the default policy"}\nSandbox: ${sandboxState}\n`,
-    findings.length === 0
+    `Configuration: ${config.file ?? "none, so the built-in servers run under the default policy"}\nSandbox: ${sandboxState}\n`,
+    sandbox.report && `${sandbox.report}\n`,
+    results.length === 0
       ? "There are no servers.\n"
-      : table([["SERVER", "STATE", "PROTOCOL", "VERSION", "TOOLS", "SCOPE", "START"], ...findings.map(rowOf)]),
-    ...broken.map(
-      ({ server, problem = "" }) =>
-        `${printable(server.config.name)}:\n${problem
-          .split("\n")
-          .map((line) => `  ${printable(line)}\n`)
-          .join("")}`,
+      : table([["SERVER", "STATE", "PROTOCOL", "VERSION", "TOOLS", "SIZE", "SCOPE", "START"], ...results.map(rowOf)]),
+    costLine(listed),
+    ...broken.map(({ server, problem = "" }) =>
+      printableLines([`${server.config.name}:`, ...problem.split("\n").map((line) => `  ${line}`)]),
     ),
-    notes.map((note) => `Note: ${printable(note)}\n`).join(""),
+    printableLines(notes.map((note) => `Note: ${note}`)),
     failed
-      ? `${broken.length > 0 ? `${broken.length} of ${findings.length} servers do not work` : "The policy needs the sandbox, so commands will not run"}.\n`
+      ? `${broken.length > 0 ? `Servers that do not work: ${broken.length} of ${results.length}` : "The policy needs the sandbox, so commands will not run"}.\n`
       : "All is well.\n",
   ];
-  process.stdout.write(sections.filter(Boolean).join("\n"));
+  print(sections.filter(Boolean).join("\n"));
   return failed ? 1 : 0;
 }
 
 /** Some agents list tools only once, so the lists must be there before they ask. Gives the servers that could not be listed. */
 export async function fillListCache(config: Config): Promise<string[]> {
-  const findings = await withQuietGateway(config, surveyAll);
-  return findings.filter(({ problem }) => problem !== undefined).map(({ server }) => server.config.name);
+  const results = await withQuietGateway(config, probeAll);
+  const paths = agentPaths(config, undefined);
+  return results
+    .filter(({ server, problem }) => problem ?? missingFromPath(server.config, paths))
+    .map(({ server }) => server.config.name);
 }
 
-async function surveyAll(gateway: Gateway): Promise<Finding[]> {
-  const { servers } = gateway.catalogue;
-  const waiting = new Set(servers.map(({ config }) => config.name));
-  const showProgress = (): void => {
-    const line =
-      waiting.size === 0
-        ? ""
-        : printable(`${servers.length - waiting.size}/${servers.length} servers. Starting ${[...waiting].join(", ")}…`);
-    if (process.stderr.isTTY) process.stderr.write(`\r\x1b[K${line.slice(0, (process.stderr.columns || 80) - 1)}`);
-  };
-  showProgress();
-  return new PQueue({ concurrency: AT_ONCE }).addAll(
-    servers.map((server) => async () => {
-      const finding = await survey(gateway, server);
-      waiting.delete(server.config.name);
-      showProgress();
-      return finding;
-    }),
-  );
+/** `install` runs this with an agent's environment. */
+export async function printStates(given: Invocation): Promise<number> {
+  const results = await withQuietGateway(loadConfig(given.text("config")), probeAll);
+  const states = results.map(({ server, listing, problem }): ServerState => {
+    return { name: server.config.name, tools: listing?.tools.length, problem };
+  });
+  return print(`${JSON.stringify(states)}\n`);
 }
 
-function rowOf({ server: { config }, listing, problem, startMs }: Finding): (string | number | undefined)[] {
+function rowOf({ server: { config }, listing, problem, startMs }: ProbeResult): (string | number | undefined)[] {
   const { era, version, serverInfo } = listing?.hello ?? {};
   const own = isRecord(serverInfo) && typeof serverInfo.version === "string" ? serverInfo.version : undefined;
-  const state = listing ? "ok" : problem === undefined ? "not started" : "FAILED";
+  const state = problem !== undefined ? "FAILED" : listing ? "ok" : "not started";
+  const start = startMs === undefined ? undefined : `${Math.round(startMs)} ms`;
   return [
     config.name,
     state,
     era && `${era} ${version}`,
     own,
     listing?.tools.length,
+    listing && sizeText(sizeOf(listing.tools.map(({ text }) => text))),
     config.scope,
-    startMs === undefined ? undefined : `${Math.round(startMs)} ms`,
+    start,
   ];
 }
 
-function notesOnServer({ server: { config, pins, pool }, listing, problem, onlyIn }: Finding): string[] {
-  const { name, scope, launch } = config;
+function notesOnServer({ server: { config, driver, pins, pool }, listing, problem, onlyIn }: ProbeResult): string[] {
+  const { name, scope } = config;
   const pinned = pins?.current();
   const changed =
     pinned && listing?.tools.filter((tool) => pinned === "damaged" || pinned.get(tool.name) !== definitionOf(tool));
@@ -114,7 +116,7 @@ function notesOnServer({ server: { config, pins, pool }, listing, problem, onlyI
         (argument) => !parameters.includes(foldKey(argument)),
       )
     : [];
-  const readsMeta = readsDirectory(listing) && launch.kind !== "builtin";
+  const readsMeta = readsDirectory(listing) && !driver.enforcesPolicy;
   return [
     !listing &&
       problem === undefined &&
@@ -135,31 +137,38 @@ function notesOnServer({ server: { config, pins, pool }, listing, problem, onlyI
   ].filter((note) => typeof note === "string");
 }
 
+function notesOnDefinitions({ server, listing, resourceFaults = [] }: ProbeResult): string[] {
+  return [...(listing?.faults ?? []), ...resourceFaults].map(
+    ({ kind, name, outcome, reason }) =>
+      `${server.config.name}'s ${kind} ${name} is invalid, and is ${outcome}: ${reason}.`,
+  );
+}
+
 function policiesOf({ policy, profiles }: Config): (readonly [string, PolicySettings])[] {
   return [["policy", policy], ...[...profiles].map(([name, profile]) => [`profiles.${name}`, profile] as const)];
 }
 
 async function policiesThatRunNothing(config: Config): Promise<(readonly [string, Policy])[]> {
   const base = createPolicy(config.policy);
-  const stranded: (readonly [string, Policy])[] = [];
+  const blocked: (readonly [string, Policy])[] = [];
   for (const [where, settings] of policiesOf(config)) {
     const policy = settings === config.policy ? base : narrowPolicy(base, settings);
-    await confinesCommands(policy).catch(() => stranded.push([where, policy]));
+    await confinesCommands(policy).catch(() => blocked.push([where, policy]));
   }
-  return stranded;
+  return blocked;
 }
 
-function idleRules(config: Config, findings: Finding[]): string[] {
-  const served = findings.flatMap(
+function unmatchedRules(config: Config, results: ProbeResult[], ownTools: string[]): string[] {
+  const served = results.flatMap(
     ({ server, listing }) => listing?.tools.map(({ name }) => prefixed(server.config.prefix, name)) ?? [],
   );
-  const names = [...served, ...ownToolsOf(config).map(({ name }) => name)];
-  const unlisted = findings.filter(({ listing }) => !listing).map(({ server }) => prefixed(server.config.prefix, ""));
-  const isIdle = (rule: string): boolean =>
+  const names = [...served, ...ownTools];
+  const unlisted = results.filter(({ listing }) => !listing).map(({ server }) => prefixed(server.config.prefix, ""));
+  const isUnmatched = (rule: string): boolean =>
     !names.some((name) => matchesGlob(rule, name)) && !unlisted.some((start) => rule.startsWith(start));
   return policiesOf(config).flatMap(([where, { tools }]) =>
     (["allow", "deny", "ask"] as const).flatMap((list) =>
-      (tools?.[list] ?? []).filter(isIdle).map((rule) => `${where}.tools.${list}: "${rule}" matches no tool.`),
+      (tools?.[list] ?? []).filter(isUnmatched).map((rule) => `${where}.tools.${list}: "${rule}" matches no tool.`),
     ),
   );
 }

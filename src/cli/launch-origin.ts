@@ -3,7 +3,7 @@ import { UsageError } from "../errors.js";
 import type { Origin } from "../session/origin.js";
 import type { Invocation } from "./usage.js";
 
-/** What the way this process was launched says about its agent. */
+/** Describes the agent from this process's flags, directory and environment. */
 export function launchOrigin(given: Invocation): Origin {
   const cwd = launchDirectory();
   const [dir, session] = [given.text("dir"), given.text("session")];
@@ -14,7 +14,7 @@ export function launchOrigin(given: Invocation): Origin {
     dir: isRelative ? cwd + path.sep + dir : dir,
     session,
     profile: given.text("profile"),
-    launch: { cwd, env: process.env },
+    launch: { cwd, env: process.env, pid: process.pid },
   };
 }
 

@@ -1,8 +1,8 @@
 import path from "node:path";
 import type { Config, RemoteLaunch } from "../config/config.js";
 import { loadConfig } from "../config/load.js";
-import { authorize } from "../downstream/remote/oauth/authorize.js";
-import { LOGINS, loginKey, usesOAuth } from "../downstream/remote/oauth/logins.js";
+import { authorize } from "../outbound/remote/oauth/authorize.js";
+import { LOGINS, loginKey, usesOAuth } from "../outbound/remote/oauth/logins.js";
 import { messageOf, UsageError } from "../errors.js";
 import { openInBrowser } from "../platform/browser.js";
 import { FileStore } from "../store/file-store.js";
@@ -10,12 +10,15 @@ import { prepareStateDirectory } from "../store/files.js";
 import { createLog } from "../telemetry/log.js";
 import { printable } from "../telemetry/printable.js";
 import { redactValues } from "../telemetry/redact.js";
+import { print } from "./output.js";
+import type { Invocation } from "./usage.js";
 
-const LONGEST_REASON = 600;
+const MAX_REASON_CHARACTERS = 600;
 
 /** Logs the owner in to a remote server. Running gateways find the tokens in the state directory. */
-export async function login(server: string, options: { config?: string }): Promise<number> {
-  const config = loadConfig(options.config);
+export async function login(given: Invocation): Promise<number> {
+  const [server = ""] = given.operands;
+  const config = loadConfig(given.text("config"));
   const launch = launchOf(config, server);
   prepareStateDirectory(config.stateDir);
   const store = new FileStore(config.stateDir, createLog());
@@ -25,22 +28,19 @@ export async function login(server: string, options: { config?: string }): Promi
       server,
       launch,
       earlier: await store.get(LOGINS, key),
-      file: path.join(config.stateDir, LOGINS.shelf, `${key}.json`),
+      file: path.join(config.stateDir, LOGINS.collection, `${key}.json`),
       visit: (url) => {
-        process.stdout.write(
-          `To log in to '${server}', open this page, if it does not open by itself:\n\n${url.href}\n\n`,
-        );
+        print(`To log in to '${server}', open this page, if it does not open by itself:\n\n${url.href}\n\n`);
         openInBrowser(url);
       },
     });
     await store.update(LOGINS, key, () => done);
   } catch (error) {
     const reason = redactValues(messageOf(error), config.secrets);
-    process.stderr.write(`Could not log in to '${server}': ${printable(reason.slice(0, LONGEST_REASON))}\n`);
+    process.stderr.write(`Could not log in to '${server}': ${printable(reason.slice(0, MAX_REASON_CHARACTERS))}\n`);
     return 1;
   }
-  process.stdout.write(`Logged in to '${server}'. A running gateway needs no restart.\n`);
-  return 0;
+  return print(`Logged in to '${server}'. A running gateway needs no restart.\n`);
 }
 
 function launchOf({ servers }: Config, name: string): RemoteLaunch {

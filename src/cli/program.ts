@@ -1,21 +1,45 @@
+import path from "node:path";
 import { suggestion } from "../config/spelling.js";
 import { UsageError } from "../errors.js";
 import { VERSION } from "../version.js";
 import { connect } from "./connect.js";
+import { print } from "./output.js";
 import { type Command, commandHelp, type Flags, parseInvocation, programHelp } from "./usage.js";
 
-const PLACE: Flags = {
+const DIRECTORY_FLAGS: Flags = {
   dir: ["D", "The working directory, unless a call reports another"],
   profile: ["P", "A profile from the configuration, which narrows the policy"],
 };
-const AGENT: Flags = { ...PLACE, session: ["ID", "A name for the session, under which it survives restarts"] };
-const JSON_OUTPUT: Flags = { json: [undefined, "Print JSON"] };
-const OPERATOR: Flags = {
-  url: ["URL", "The gateway to ask. Default: the one that the state directory knows of"],
-  ...JSON_OUTPUT,
+const AGENT: Flags = {
+  ...DIRECTORY_FLAGS,
+  session: ["ID", "A name for the session, under which it survives restarts"],
 };
+const AGENT_NAMES = "AGENT is claude, codex, gemini, goose, opencode, cursor, vscode or claude-desktop.";
+const DRY_RUN: Flags = { "dry-run": [undefined, "Show the changes as a diff, and write nothing"] };
+const JSON_OUTPUT: Flags = { json: [undefined, "Print JSON"] };
+const GATEWAY_URL: Flags = { url: ["URL", "The gateway to ask. Default: those that the state directory knows of"] };
+const OPERATOR: Flags = { ...GATEWAY_URL, ...JSON_OUTPUT };
 
 const COMMANDS: Readonly<Record<string, Command>> = {
+  install: {
+    summary: "Move an agent's servers into workgate, and put workgate in their place",
+    operands: "AGENT",
+    details: AGENT_NAMES,
+    flags: {
+      ...DRY_RUN,
+      exclusive: [undefined, "Turn the agent's own shell and edit tools off, where it allows that"],
+      dir: ["D", "The working directory, for an agent that reports none"],
+      profile: ["P", "A profile from the configuration, which narrows this agent's policy"],
+    },
+    run: async (given) => (await import("./install.js")).install(given),
+  },
+  uninstall: {
+    summary: "Take workgate out of an agent, and give the agent its servers back",
+    operands: "AGENT",
+    details: AGENT_NAMES,
+    flags: DRY_RUN,
+    run: async (given) => (await import("./uninstall.js")).uninstall(given),
+  },
   stdio: {
     summary: "Run a gateway for one agent, on stdin and stdout",
     flags: AGENT,
@@ -32,7 +56,7 @@ const COMMANDS: Readonly<Record<string, Command>> = {
   },
   connect: {
     summary: "Like stdio, but every agent shares one background gateway and its servers",
-    flags: AGENT,
+    flags: { ...AGENT, url: ["URL", "Use the gateway at this address, with the token in WORKGATE_TOKEN"] },
     run: connect,
   },
   stop: {
@@ -43,7 +67,7 @@ const COMMANDS: Readonly<Record<string, Command>> = {
     summary: "The gateway that connect starts",
     internal: true,
     operands: "NAME",
-    run: async (given) => (await import("./background.js")).background(given),
+    run: async (given) => (await import("./daemon.js")).background(given),
   },
   wrap: {
     summary: "Put one unmodified server in each call's directory, with no configuration",
@@ -55,23 +79,23 @@ const COMMANDS: Readonly<Record<string, Command>> = {
     run: async (given) => (await import("./wrap.js")).wrap(given),
   },
   developer: {
-    summary: "Run the bundled developer server alone, on stdin and stdout",
-    run: async (given) => (await import("./bundled.js")).bundled("developer", given),
+    summary: "Run the built-in developer server alone, on stdin and stdout",
+    run: async (given) => (await import("./builtin.js")).serveBuiltin("developer", given),
   },
   memory: {
-    summary: "Run the bundled memory server alone, on stdin and stdout",
-    run: async (given) => (await import("./bundled.js")).bundled("memory", given),
+    summary: "Run the built-in memory server alone, on stdin and stdout",
+    run: async (given) => (await import("./builtin.js")).serveBuiltin("memory", given),
   },
   tools: {
     summary: "List the tools that an agent would see",
-    flags: { ...PLACE, ...JSON_OUTPUT },
-    run: async (given) => (await import("./try.js")).tools(given),
+    flags: { ...DIRECTORY_FLAGS, ...JSON_OUTPUT },
+    run: async (given) => (await import("./one-request.js")).tools(given),
   },
   call: {
     summary: "Call one tool, as an agent would",
     operands: "TOOL [JSON]",
-    flags: { ...PLACE, ...JSON_OUTPUT },
-    run: async (given) => (await import("./try.js")).call(given),
+    flags: { ...DIRECTORY_FLAGS, ...JSON_OUTPUT },
+    run: async (given) => (await import("./one-request.js")).call(given),
   },
   init: {
     summary: "Write a configuration, or import another tool's",
@@ -82,37 +106,57 @@ const COMMANDS: Readonly<Record<string, Command>> = {
       ],
       out: ["FILE", "Where to write. It is never overwritten"],
     },
-    run: async (given) =>
-      (await import("./init.js")).init({
-        from: given.text("from"),
-        out: given.text("out"),
-        config: given.text("config"),
-      }),
+    run: async (given) => (await import("./init.js")).init(given),
   },
   check: {
     summary: "Validate the configuration, and start each server to see what it offers",
     run: async (given) => (await import("./check.js")).check(given),
   },
+  probe: {
+    summary: "Start each server, and print its state as JSON for install",
+    internal: true,
+    run: async (given) => (await import("./check.js")).printStates(given),
+  },
+  open: {
+    summary: "Open the status page in a browser, signed in",
+    flags: GATEWAY_URL,
+    run: async (given) => (await import("./admin/open.js")).open(given),
+  },
   status: {
-    summary: "Show a running gateway's servers",
+    summary: "Show a running gateway's servers, and a configuration that it could not apply",
     flags: OPERATOR,
-    run: async (given) => (await import("./operate.js")).status(given),
+    run: async (given) => (await import("./admin/status.js")).status(given),
   },
   sessions: {
-    summary: "List a running gateway's sessions and their directories",
-    flags: OPERATOR,
-    run: async (given) => (await import("./operate.js")).sessions(given),
+    summary: "List the sessions and what they are running, or show or end one",
+    operands: "[ID]",
+    flags: { end: [undefined, "End that session, with its calls, terminals and processes"], ...OPERATOR },
+    run: async (given) => (await import("./admin/sessions.js")).sessions(given),
   },
   approvals: {
     summary: "List the calls that wait for a person, or decide one",
     operands: "[ID]",
-    flags: { approve: [undefined, "Let that call run, once"], deny: [undefined, "Refuse that call"], ...OPERATOR },
-    run: async (given) => (await import("./operate.js")).approvals(given),
+    flags: {
+      approve: [undefined, "Let that call run. The start of its ID will do"],
+      deny: [undefined, "Refuse that call"],
+      remember: [undefined, "With --approve: its rule holds no more calls of that session"],
+      reason: ["TEXT", "What to tell the model"],
+      by: ["NAME", "Who answers, for the audit. Default: your user name"],
+      watch: [undefined, "Ask about each call as it comes"],
+      ...OPERATOR,
+    },
+    run: async (given) => (await import("./admin/approvals.js")).approvals(given),
   },
   audit: {
     summary: "Show the latest tool calls and refusals",
-    flags: OPERATOR,
-    run: async (given) => (await import("./operate.js")).audit(given),
+    flags: {
+      session: ["ID", "Only this session's"],
+      dir: ["D", "Only those in this directory, or below it"],
+      count: ["N", "How many. Default: 100"],
+      follow: [undefined, "Go on to show each call as it ends"],
+      ...OPERATOR,
+    },
+    run: async (given) => (await import("./admin/audit.js")).audit(given),
   },
   pin: {
     summary: "Show how a pinned server's tools have changed, and accept that",
@@ -122,8 +166,7 @@ const COMMANDS: Readonly<Record<string, Command>> = {
   login: {
     summary: "Log in to a remote server with OAuth",
     operands: "SERVER",
-    run: async (given) =>
-      (await import("./login.js")).login(given.operands[0] as string, { config: given.text("config") }),
+    run: async (given) => (await import("./login.js")).login(given),
   },
 };
 
@@ -135,19 +178,19 @@ export async function run([name, ...args]: string[]): Promise<number> {
   if (name === undefined) throw new UsageError(`name a command.\n\n${programHelp(COMMANDS)}`);
   const command = Object.hasOwn(COMMANDS, name) ? COMMANDS[name] : undefined;
   if (!command) {
-    const hint = name.startsWith("-")
-      ? "Options go after the command."
-      : suggestion(
-          name,
-          Object.keys(COMMANDS).filter((each) => !COMMANDS[each]?.internal),
-        );
+    const names = Object.keys(COMMANDS).filter((each) => !COMMANDS[each]?.internal);
+    const hint = name.startsWith("-") ? "Options go after the command." : suggestion(name, names);
     throw new UsageError(`there is no command '${name}'. ${hint} See \`workgate --help\`.`);
   }
+  addFallbackPath();
   const invocation = parseInvocation(name, command, args);
   return invocation.has("help") ? print(commandHelp(name, command)) : command.run(invocation);
 }
 
-function print(text: string): number {
-  process.stdout.write(text);
-  return 0;
+/** `install` and `init` record the user's PATH in this variable, for an agent that was started with a shorter one. */
+function addFallbackPath(): void {
+  const { PATH, WORKGATE_FALLBACK_PATH: fallback } = process.env;
+  if (!fallback) return;
+  const folders = [PATH, fallback].flatMap((list) => (list ? list.split(path.delimiter) : []));
+  process.env.PATH = [...new Set(folders)].join(path.delimiter);
 }

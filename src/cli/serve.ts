@@ -1,7 +1,7 @@
 import { loadConfig } from "../config/load.js";
 import { followedFile } from "../config/locate.js";
 import { messageOf, UsageError } from "../errors.js";
-import { tokenFile } from "../frontend/http/owner-token.js";
+import { tokenFile } from "../inbound/http/owner-token.js";
 import { openGateway } from "../open-gateway.js";
 import { announce } from "../store/run-records.js";
 import { followConfig, outliveStrayRejections, stopSignal } from "./running.js";
@@ -16,12 +16,13 @@ export async function serve(given: Invocation): Promise<number> {
   const stopped = stopSignal();
 
   const { gateway, service } = await openGateway(config, { noAuth });
+  const { log, metrics } = gateway.services;
   let withdraw: (() => void) | undefined;
   try {
     const url = await service.listen(host, port);
     const announced = announce(config.stateDir, `serve-${process.pid}`, { configFile: followedFile(config.file), url });
     withdraw = await announced.catch((error: unknown) => {
-      gateway.log.warn("Commands will need --url to find this gateway", { reason: messageOf(error) });
+      log.warn("Commands will need --url to find this gateway", { reason: messageOf(error) });
       return undefined;
     });
     process.stdout.write(`workgate listening on ${url}\n${howToConnect(url, noAuth, config.stateDir)}`);
@@ -30,11 +31,11 @@ export async function serve(given: Invocation): Promise<number> {
       defaultDir === undefined
         ? "A session that reports no directory has none"
         : `A session that reports no directory works in ${defaultDir}, from workspace.defaultDir`;
-    gateway.log.info(`Serving. ${fallback}`, { servers: config.servers.map(({ name }) => name), allowedPaths });
+    log.info(`Serving. ${fallback}`, { servers: config.servers.map(({ name }) => name), allowedPaths });
     outliveStrayRejections(gateway);
     followConfig(gateway, loadConfig);
     await stopped;
-    gateway.log.info("Shutting down", { callsInFlight: gateway.callsInFlight });
+    log.info("Shutting down", { callsInFlight: metrics.inFlight });
   } finally {
     await service.close();
     withdraw?.();
@@ -58,6 +59,6 @@ function howToConnect(url: string, noAuth: boolean, stateDir: string): string {
   return [
     "\nTo connect an agent, add this to its MCP servers:\n",
     `  "workgate": ${JSON.stringify(entry)}\n`,
-    `${noAuth ? "The status page's token" : "TOKEN"} is ${token}. The status page is at ${new URL("/", url).href}\n`,
+    `${noAuth ? "The status page's token" : "TOKEN"} is ${token}. \`workgate open\` opens the status page, at ${new URL("/", url).href}\n`,
   ].join("\n");
 }

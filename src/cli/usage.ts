@@ -1,20 +1,23 @@
 import { parseArgs } from "node:util";
 import { suggestion } from "../config/spelling.js";
 import { UsageError } from "../errors.js";
+import { table } from "./output.js";
 
 /** A flag's help, after the name of its value if it takes one. */
 export type Flags = Readonly<Record<string, readonly [value: string | undefined, help: string]>>;
 
 export interface Invocation {
   readonly operands: readonly string[];
-  text(flag: string): string | undefined;
-  has(flag: string): boolean;
+  readonly text: (flag: string) => string | undefined;
+  readonly has: (flag: string) => boolean;
 }
 
 export interface Command {
   readonly summary: string;
   /** As help shows them: `TOOL [JSON]`. One in brackets may be left out, and `…` takes any number. */
   readonly operands?: string;
+  /** A sentence for the command's own help, after the summary. */
+  readonly details?: string;
   readonly flags?: Flags;
   /** Not for users, and left out of the help. */
   readonly internal?: true;
@@ -49,13 +52,10 @@ export function parseInvocation(name: string, command: Command, args: string[]):
       break;
     }
     if (token.kind !== "option") continue;
-    if (!Object.hasOwn(flags, token.name))
-      throw misuse(
-        `${name} has no option ${token.rawName}. ${suggestion(
-          token.rawName,
-          Object.keys(flags).map((flag) => `--${flag}`),
-        )}`,
-      );
+    if (!Object.hasOwn(flags, token.name)) {
+      const known = Object.keys(flags).map((flag) => `--${flag}`);
+      throw misuse(`${name} has no option ${token.rawName}. ${suggestion(token.rawName, known)}`);
+    }
     const wanted = flags[token.name]?.[0];
     if (wanted && (token.value === undefined || (!token.inlineValue && token.value.startsWith("--"))))
       throw misuse(`${token.rawName} needs a value: ${wanted}.`);
@@ -71,16 +71,17 @@ export function parseInvocation(name: string, command: Command, args: string[]):
 }
 
 function flagsOf({ flags }: Command): Flags {
-  // A command's own come first, and so does its own wording of a common one.
+  // The command's own flags are listed first, and its own description of a common flag wins.
   return { ...flags, ...COMMON, ...flags };
 }
 
 export function commandHelp(name: string, command: Command): string {
-  const { summary, operands } = command;
-  const rows = Object.entries(flagsOf(command)).map(
-    ([flag, [value, help]]) => [`--${flag}${value ? ` ${value}` : ""}`, help] as const,
-  );
-  return `Usage: workgate ${name} [options]${operands ? ` ${operands}` : ""}\n\n${summary}.\n\nOptions:\n${columns(rows)}`;
+  const { summary, operands, details } = command;
+  const rows = Object.entries(flagsOf(command)).map(([flag, [value = "", help]]) => [
+    `--${flag} ${value}`.trim(),
+    help,
+  ]);
+  return `Usage: workgate ${name} [options]${operands ? ` ${operands}` : ""}\n\n${summary}.${details ? `\n${details}` : ""}\n\nOptions:\n${table(rows, "  ")}`;
 }
 
 export function programHelp(commands: Readonly<Record<string, Command>>): string {
@@ -88,10 +89,5 @@ export function programHelp(commands: Readonly<Record<string, Command>>): string
     .filter(([, { internal }]) => !internal)
     .map(([name, { summary }]) => [name, summary] as const);
   const about = "An MCP gateway that gives every tool call its session's working directory, under one policy.";
-  return `Usage: workgate COMMAND [options]\n\n${about}\n\nCommands:\n${columns(rows)}\nEach command has --help. --version shows the version.\n`;
-}
-
-function columns(rows: readonly (readonly [string, string])[]): string {
-  const width = Math.max(...rows.map(([left]) => left.length));
-  return rows.map(([left, right]) => `  ${left.padEnd(width)}  ${right}\n`).join("");
+  return `Usage: workgate COMMAND [options]\n\n${about}\n\nCommands:\n${table(rows, "  ")}\nEach command has --help. --version shows the version.\n`;
 }

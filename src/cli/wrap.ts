@@ -11,18 +11,15 @@ import type { Invocation } from "./usage.js";
 const SCOPES = ["directory", "session", "shared"];
 const PLACEHOLDER = /\$\{(workingDir|root|sessionId)\}/;
 
-/** No configuration is looked for. One that `--config` names lends its workspace, policy and limits. */
+/** It uses no configuration unless `--config` names one, and then only that file's workspace, policy and limits. */
 export function wrap(given: Invocation): Promise<number> {
   const scope = given.text("scope") ?? "directory";
   if (!SCOPES.includes(scope)) throw new UsageError(`--scope is '${scope}'. Use one of ${SCOPES.join(", ")}.`);
   const origin = launchOrigin(given);
   const cwd = origin.launch?.cwd ?? path.sep;
   const [program = "", ...args] = given.operands;
-  const entry = { command: "server", scope, prefix: "", inheritEnv: ["*"], cwd: scope === "shared" ? "." : undefined };
-  const plain = resolveConfig(
-    { mcpServers: { server: JSON.parse(JSON.stringify(entry)) as object } },
-    { baseDir: cwd },
-  );
+  const entry = { command: "server", scope, prefix: "", inheritEnv: ["*"], ...(scope === "shared" && { cwd: "." }) };
+  const plain = resolveConfig({ mcpServers: { server: entry } }, { baseDir: cwd });
   const base = plain.servers[0] as ServerConfig;
   // The shell has done its expanding already, so only our own placeholders are filled in.
   const command =
@@ -31,6 +28,7 @@ export function wrap(given: Invocation): Promise<number> {
       : program;
   const launch = {
     ...base.launch,
+    cwdIsImplied: true,
     command: templateOf(command, scope),
     args: args.map((argument) => templateOf(argument, scope)),
   };

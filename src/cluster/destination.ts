@@ -1,10 +1,10 @@
-// What a request needs, told from the request alone, so that any node can send it straight to the right one.
+// Works out from a request alone which connection and session it needs, so that any node can send it straight to the right one.
 import { randomUUID } from "node:crypto";
 import path from "node:path";
 import { Failure } from "../errors.js";
-import type { Exchange } from "../frontend/http/exchange.js";
-import { isModern } from "../frontend/modern.js";
-import { UNREPORTED } from "../gateway/leases.js";
+import type { Exchange } from "../inbound/http/exchange.js";
+import { isModern } from "../inbound/modern.js";
+import { UNREPORTED } from "../session/cluster-ownership.js";
 import type { Batch, Message, Request } from "../protocol/message.js";
 import { type Params, readParams } from "../protocol/params.js";
 import { realDirectory, spelledPath } from "../session/directory.js";
@@ -12,43 +12,45 @@ import type { Origin } from "../session/origin.js";
 import { addressOf, statelessAddress } from "../session/record.js";
 
 const CONNECTION_ID = /^([\da-f]{16})\.[\da-f-]{36}(?:\.([\w-]*)\.([\da-f]{32})?)?$/;
-/** These concern the connection, and no session. */
-const OF_THE_CONNECTION = new Set(["ping", "logging/setLevel"]);
+/** These methods concern only the connection, and no session. */
+const CONNECTION_METHODS = new Set(["ping", "logging/setLevel"]);
 
-/** A legacy connection, as its `Mcp-Session-Id` describes it. */
-export interface Home {
+/** A legacy connection lives on the node that opened it, its *home*. Its `Mcp-Session-Id` holds these facts. */
+export interface ConnectionHome {
   readonly id: string;
-  /** Of the node that has it. */
-  readonly term: string;
+  /** The home node's epoch. */
+  readonly epoch: string;
   readonly profile: string | undefined;
-  /** Of the session that its first URL named. */
+  /** The address of the session that the connection's first URL named. */
   readonly address: string | undefined;
 }
 
 export interface Destination {
-  readonly home?: Home | undefined;
-  /** The session whose owner must serve the request. Without one it goes home, or is served anywhere. */
+  readonly home?: ConnectionHome | undefined;
+  /** The session whose node must serve the request. Without one, the home serves it, or else any node. */
   readonly address?: string | undefined;
-  /** For a directory named through a link: the session that it would have if it were no link. */
-  readonly unresolved?: string | undefined;
+  /** For a directory named through a link: the address that its session would have if the link were a directory. */
+  readonly addressOfLink?: string | undefined;
 }
 
-export function connectionIdOf(term: string, { profile, session }: Origin): string {
-  const id = `${term}.${randomUUID()}`;
+export function connectionIdOf(epoch: string, { profile, session }: Origin): string {
+  const id = `${epoch}.${randomUUID()}`;
   if (profile === undefined && session === undefined) return id;
   const address = session === undefined ? "" : addressOf(session, profile);
   return `${id}.${Buffer.from(profile ?? "").toString("base64url")}.${address}`;
 }
 
-function homeOf(id: string | undefined): Home | undefined {
-  const [whole, term, profile, address] = (id === undefined ? null : CONNECTION_ID.exec(id)) ?? [];
-  if (whole === undefined || term === undefined) return undefined;
-  return { id: whole, term, profile: profile ? Buffer.from(profile, "base64url").toString() : undefined, address };
+function homeOf(id: string | undefined): ConnectionHome | undefined {
+  const [whole, epoch, profile, address] = (id === undefined ? null : CONNECTION_ID.exec(id)) ?? [];
+  if (whole === undefined || epoch === undefined) return undefined;
+  return { id: whole, epoch, profile: profile ? Buffer.from(profile, "base64url").toString() : undefined, address };
 }
 
-/** It follows the rules by which a call is seated. If the two ever disagreed, the call would fail for want of a lease. */
+/** This mirrors pipeline/resolve/identify.ts. If the two disagreed, the call would be refused by a node that lacks the claim. */
 export function destinationOf(exchange: Exchange, origin: Origin, message: Message | Batch | undefined): Destination {
   const home = homeOf(exchange.header("mcp-session-id"));
+  // A pinned session's connection has no home. Whichever node has the session opens it from its id.
+  if (origin.pinned && !home) return { address: origin.pinned.session.address };
   if (message?.kind === "batch") {
     const each = message.messages.map((one) => (one.kind === "request" ? addressIn(one, origin, home) : undefined));
     return { home, address: home && each.every((address) => address === each[0]) ? each[0] : undefined };
@@ -60,19 +62,23 @@ export function destinationOf(exchange: Exchange, origin: Origin, message: Messa
     return address === undefined ? stateless(params.directory ?? origin.dir, origin.profile) : { address };
   }
   if (message.method === "initialize") return { address: namedBy(params, origin, undefined) };
-  return { home, address: home && !OF_THE_CONNECTION.has(message.method) ? namedBy(params, origin, home) : undefined };
+  return { home, address: home && !CONNECTION_METHODS.has(message.method) ? namedBy(params, origin, home) : undefined };
 }
 
 /** A request that cannot be read is refused by whichever node gets it. */
-function addressIn({ method, params }: Request, origin: Origin, home: Home | undefined): string | undefined {
+function addressIn({ method, params }: Request, origin: Origin, home: ConnectionHome | undefined): string | undefined {
   try {
-    return OF_THE_CONNECTION.has(method) ? undefined : namedBy(readParams(params), origin, home);
+    return CONNECTION_METHODS.has(method) ? undefined : namedBy(readParams(params), origin, home);
   } catch {
     return undefined;
   }
 }
 
-function namedBy({ sessionId, threadId }: Params, origin: Origin, home: Home | undefined): string | undefined {
+function namedBy(
+  { sessionId, threadId }: Params,
+  origin: Origin,
+  home: ConnectionHome | undefined,
+): string | undefined {
   if (origin.pinned) return origin.pinned.session.address;
   const name = sessionId ?? origin.session;
   if (name === undefined && home?.address !== undefined) return home.address;
@@ -87,7 +93,7 @@ function stateless(reported: unknown, profile: string | undefined): Destination 
       const [real, named] = [realDirectory(spelled), path.resolve(spelled)];
       return {
         address: statelessAddress(profile, real),
-        unresolved: named === real ? undefined : statelessAddress(profile, named),
+        addressOfLink: named === real ? undefined : statelessAddress(profile, named),
       };
     }
   } catch (error) {

@@ -1,28 +1,29 @@
 import { randomBytes } from "node:crypto";
+import { EventEmitter } from "node:events";
 import type { Log } from "../telemetry/log.js";
-import { PREFIX, type Redis, unavailable } from "./redis.js";
+import { PREFIX, type Redis, redisIsDown } from "./redis.js";
 
-const BEAT_MS = 1000;
-/** How long Redis keeps a lease after a renewal. With the next beat of another node, that is within the 10 s promised. */
-export const LEASE_MS = 7000;
-/** How long the node trusts it, from before it asked: it stops a second before any other node can start. */
+const HEARTBEAT_INTERVAL_MS = 1000;
+/** How long Redis keeps a node's entry after a heartbeat. Other nodes notice a second later, within the 10 s promised. */
+export const MEMBERSHIP_TTL_MS = 7000;
+/** How long a node counts itself a member, from when it sent a heartbeat. It stops a second before another can take over. */
 const TRUSTED_MS = 6000;
 export const NODE = `${PREFIX}node:`;
 export const NODES = `${PREFIX}nodes`;
 export const APPROVALS = `${PREFIX}approvals:`;
 
-/** Begins a script whose first two values are `Membership.proof`. A Redis that has forgotten a claim has lost the lease. */
-export const WITH_LEASE = `
-local term, lease = ARGV[1], '${NODE}' .. ARGV[1]
-local function holds() return tonumber(redis.call('HGET', lease, 'claims') or -1) >= tonumber(ARGV[2]) end`;
+/** Begins a script whose first two values are `Membership.credentials`. If Redis has forgotten a claim, the membership is void. */
+export const CHECK_MEMBERSHIP = `
+local epoch, entry = ARGV[1], '${NODE}' .. ARGV[1]
+local function isMember() return tonumber(redis.call('HGET', entry, 'claims') or -1) >= tonumber(ARGV[2]) end`;
 
-/** ARGV: the proof, whether the term is new, the node's id and URL. Gives the term, id and URL of each live node. */
-const BEAT = `${WITH_LEASE}
-if ARGV[3] == 'true' then redis.call('HSET', lease, 'claims', 0) elseif not holds() then return {} end
-redis.call('HSET', lease, 'id', ARGV[4], 'url', ARGV[5])
-redis.call('PEXPIRE', lease, ${LEASE_MS})
-redis.call('PEXPIRE', '${APPROVALS}' .. term, ${LEASE_MS})
-redis.call('SADD', '${NODES}', term)
+/** ARGV: the node's credentials, whether the epoch is new, its id and its URL. Gives the epoch, id and URL of each live node. */
+const HEARTBEAT = `${CHECK_MEMBERSHIP}
+if ARGV[3] == 'true' then redis.call('HSET', entry, 'claims', 0) elseif not isMember() then return {} end
+redis.call('HSET', entry, 'id', ARGV[4], 'url', ARGV[5])
+redis.call('PEXPIRE', entry, ${MEMBERSHIP_TTL_MS})
+redis.call('PEXPIRE', '${APPROVALS}' .. epoch, ${MEMBERSHIP_TTL_MS})
+redis.call('SADD', '${NODES}', epoch)
 local nodes = {}
 for _, each in ipairs(redis.call('SMEMBERS', '${NODES}')) do
   local node = redis.call('HMGET', '${NODE}' .. each, 'id', 'url')
@@ -36,130 +37,161 @@ interface Node {
   readonly url: string;
 }
 
-interface MembershipEvents {
-  /** It cancels this node's calls before it returns, and resolves once their sessions' processes have ended. */
-  lost(): Promise<unknown>;
-  /** Another node's term is over. */
-  gone(term: string): void;
-}
+/** Cancels this node's calls before it returns, and resolves once their sessions' processes have ended. */
+type StopWork = () => Promise<unknown>;
 
 /**
- * This node's one lease, at which all of its sessions point, and what it knows of the other nodes.
- * A *term* is a node's time under one unbroken lease. It has a random name, and never resumes.
+ * This node's entry in Redis, which heartbeats keep alive, and what it knows of the other nodes. An *epoch* is the random
+ * name of one unbroken membership. Claims on sessions point at it, so they all end with it. A node that rejoins gets a new one.
  */
-export class Membership {
-  term: string | undefined;
-  url = "";
-  /** The number of claims that Redis has confirmed in this term. */
-  claims = 0;
-  nodes: ReadonlyMap<string, Node> = new Map();
-  events: MembershipEvents | undefined;
+export class Membership extends EventEmitter<{ nodeLeft: [epoch: string] }> {
+  #epoch: string | undefined;
+  #nodes: ReadonlyMap<string, Node> = new Map();
+  /** The number of claims that Redis has confirmed in this epoch. */
+  private claims = 0;
+  private stopWork: StopWork | undefined;
   private trustedUntil = 0;
-  /** Whether the last beat was answered. */
-  private isInTouch = false;
-  private lastBeat: Promise<void> = Promise.resolve();
-  private nextBeat: Promise<void> | undefined;
+  /** Whether Redis answered the last heartbeat. */
+  private wasAnswered = false;
+  private lastHeartbeat: Promise<void> = Promise.resolve();
+  private nextHeartbeat: Promise<void> | undefined;
   private deadline: NodeJS.Timeout | undefined;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
     private readonly redis: Redis,
     private readonly id: string,
+    private url: string,
     private readonly log: Log,
-  ) {}
-
-  get proof(): string[] {
-    return [this.term ?? "", String(this.claims)];
+  ) {
+    super();
   }
 
-  join(): Promise<void> {
-    this.timer = setInterval(() => void this.beat(), BEAT_MS).unref();
-    this.redis.on("connected", () => void this.beat());
-    return this.beat();
+  /** Unlike `current`, this does not check the clock. */
+  get epoch(): string | undefined {
+    return this.#epoch;
+  }
+
+  /** The live nodes by epoch, as of the last heartbeat. */
+  get nodes(): ReadonlyMap<string, Node> {
+    return this.#nodes;
+  }
+
+  get credentials(): string[] {
+    return [this.epoch ?? "", String(this.claims)];
+  }
+
+  /** `stopWork` is called whenever the membership is lost. */
+  join(stopWork: StopWork): Promise<void> {
+    this.stopWork = stopWork;
+    this.timer = setInterval(() => void this.heartbeat(), HEARTBEAT_INTERVAL_MS).unref();
+    this.redis.on("connected", () => void this.heartbeat());
+    return this.heartbeat();
+  }
+
+  /** Tells the other nodes where to reach this one. */
+  advertise(url: string): Promise<void> {
+    this.url = url;
+    return this.heartbeat();
+  }
+
+  /** Takes Redis's count of this node's claims after a new one. It is negative if Redis no longer knows the node. */
+  confirmClaims(epoch: string, count: number): void {
+    if (this.epoch !== epoch) return;
+    if (count < 0) this.lose("Redis no longer has it");
+    else this.claims = Math.max(this.claims, count);
   }
 
   readonly checkClock = (): void => {
-    if (this.term !== undefined && performance.now() >= this.trustedUntil) this.lose("It was not renewed in time");
+    if (this.epoch !== undefined && performance.now() >= this.trustedUntil) this.lose("It was not renewed in time");
   };
 
-  /** The term, if it holds at this moment. */
+  /** The epoch, unless the membership has expired by now. */
   current(): string | undefined {
     this.checkClock();
-    return this.term;
+    return this.epoch;
   }
 
-  /** Begins a new term if there is none, or fails with 503. */
+  /** Begins a new epoch if there is none, or fails with 503. */
   async require(): Promise<string> {
-    if (this.current() === undefined) await this.beat();
-    if (this.term === undefined) throw unavailable("Nothing was done.");
-    return this.term;
+    if (this.current() === undefined) await this.heartbeat();
+    if (this.epoch === undefined) throw redisIsDown();
+    return this.epoch;
   }
 
-  /** Gives nothing if that term is over. */
-  async nodeOf(term: string): Promise<Node | undefined> {
-    if (!this.nodes.get(term)?.url) {
-      await this.beat();
-      if (!this.isInTouch) throw unavailable("Nothing was done.");
+  /** Gives nothing if that epoch is over. */
+  async nodeOf(epoch: string): Promise<Node | undefined> {
+    if (!this.nodes.get(epoch)?.url) {
+      await this.heartbeat();
+      if (!this.wasAnswered) throw redisIsDown();
     }
-    return this.nodes.get(term);
+    return this.nodes.get(epoch);
   }
 
-  /** Renews the lease and reads the list of nodes, beginning no earlier than now. It never rejects. */
-  beat(): Promise<void> {
-    this.nextBeat ??= this.lastBeat.then(() => {
-      this.nextBeat = undefined;
+  /** Unlike `nodes`, this has a node that joined a moment ago. */
+  async liveEpochs(): Promise<string[]> {
+    await this.heartbeat();
+    return [...this.nodes.keys()];
+  }
+
+  /** Renews the membership and reads the list of nodes, with a request that is sent after this call. It never rejects. */
+  private heartbeat(): Promise<void> {
+    this.nextHeartbeat ??= this.lastHeartbeat.then(() => {
+      this.nextHeartbeat = undefined;
       return this.renew();
     });
-    this.lastBeat = this.nextBeat;
-    return this.lastBeat;
+    this.lastHeartbeat = this.nextHeartbeat;
+    return this.lastHeartbeat;
   }
 
-  lose(reason: string): void {
-    const { term } = this;
-    if (term === undefined) return;
-    this.term = undefined;
-    this.log.error("This node has lost its lease, and ends what it ran for its sessions", { reason });
-    void this.events?.lost().then(() => this.giveBack(term));
+  private lose(reason: string): void {
+    const { epoch } = this;
+    if (epoch === undefined) return;
+    this.#epoch = undefined;
+    this.log.error("This node has lost its membership of the cluster, and ends what it ran for its sessions", {
+      reason,
+    });
+    void this.stopWork?.().then(() => this.deregister(epoch));
   }
 
   async leave(): Promise<void> {
     clearInterval(this.timer);
     this.timer = undefined;
-    await this.lastBeat;
+    await this.lastHeartbeat;
     clearTimeout(this.deadline);
-    const { term } = this;
-    this.term = undefined;
-    if (term !== undefined) await this.giveBack(term);
+    const { epoch } = this;
+    this.#epoch = undefined;
+    if (epoch !== undefined) await this.deregister(epoch);
   }
 
   private async renew(): Promise<void> {
     if (!this.timer) return;
     const held = this.current();
-    const proof = held === undefined ? [randomBytes(8).toString("hex"), "0"] : this.proof;
+    const credentials = held === undefined ? [randomBytes(8).toString("hex"), "0"] : this.credentials;
     const askedAt = performance.now();
     const listed = await this.redis
-      .run<[string, string, string][]>(BEAT, [], [...proof, String(held === undefined), this.id, this.url])
+      .run<[string, string, string][]>(HEARTBEAT, [], [...credentials, String(held === undefined), this.id, this.url])
       .catch(() => undefined);
-    this.isInTouch = listed !== undefined;
+    this.wasAnswered = listed !== undefined;
     if (!listed) return;
     if (listed.length === 0) this.lose("Redis no longer has it, or has forgotten part of it");
-    if (this.term !== held) return this.renew();
+    if (this.epoch !== held) return this.renew();
     if (held === undefined) {
       this.claims = 0;
-      this.log.info("Joined the cluster", { nodeId: this.id, term: proof[0], nodes: listed.length });
+      this.log.info("Joined the cluster", { nodeId: this.id, epoch: credentials[0], nodes: listed.length });
     }
-    this.term = proof[0];
+    this.#epoch = credentials[0];
     this.trustedUntil = askedAt + TRUSTED_MS;
     clearTimeout(this.deadline);
     // A timer may fire a moment early by this clock.
     this.deadline = setTimeout(this.checkClock, this.trustedUntil - performance.now() + 20).unref();
     const before = this.nodes;
-    this.nodes = new Map(listed.map(([term, id, url]) => [term, { id, url }]));
-    for (const term of before.keys()) if (!this.nodes.has(term)) this.events?.gone(term);
+    this.#nodes = new Map(listed.map(([epoch, id, url]) => [epoch, { id, url }]));
+    for (const epoch of before.keys()) if (!this.nodes.has(epoch)) this.emit("nodeLeft", epoch);
   }
 
-  /** If Redis is away, the lease runs out by itself. */
-  private async giveBack(term: string): Promise<void> {
-    await this.redis.send(["DEL", NODE + term, APPROVALS + term]).catch(() => {});
+  /** If Redis is away, the entry expires by itself. */
+  private async deregister(epoch: string): Promise<void> {
+    await this.redis.send(["DEL", NODE + epoch, APPROVALS + epoch]).catch(() => {});
   }
 }

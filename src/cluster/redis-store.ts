@@ -1,20 +1,27 @@
 import { createHash } from "node:crypto";
-import { isRecord } from "../protocol/members.js";
+import { KeyedMutex } from "../async/keyed-mutex.js";
 import { SESSIONS, type SessionRecord } from "../session/record.js";
-import { inOrder } from "../store/order.js";
 import { type Change, type Format, parseDocument, type Store, type Versioned } from "../store/store.js";
 import type { Log } from "../telemetry/log.js";
-import { NEWS, PREFIX, type Redis } from "./redis.js";
+import { CHANGES_CHANNEL, PREFIX, type Redis } from "./redis.js";
 import type { Secrets } from "./secrets.js";
 
-const KEYS_AT_ONCE = 5000;
-const DAMAGED_SECONDS = 30 * 86_400;
+const KEYS_PER_PAGE = 5000;
+/** The topic under which a session with children is announced a second time, so that nodes look for those. */
+export const PARENT_CHANGED = "parent";
+/** A host's settings that may hold secrets, with the keys under which they are stored encrypted. */
+const ENCRYPTED = [
+  ["vars", "encryptedVars"],
+  ["env", "encryptedEnv"],
+  ["mcpServers", "encryptedMcpServers"],
+] as const;
+const DAMAGED_TTL_SECONDS = 30 * 86_400;
 
 /** Compare and set. KEYS: document, index. ARGV: its key, the digest of what was read, the new text, whether that was damaged. */
 const REPLACE = `
 local current = redis.call('GET', KEYS[1])
 if (current and redis.sha1hex(current) or '') ~= ARGV[2] then return 0 end
-if ARGV[4] == 'true' then redis.call('SET', KEYS[1] .. ':damaged', current, 'EX', ${DAMAGED_SECONDS}) end
+if ARGV[4] == 'true' then redis.call('SET', KEYS[1] .. ':damaged', current, 'EX', ${DAMAGED_TTL_SECONDS}) end
 if ARGV[3] == '' then
   redis.call('ZREM', KEYS[2], ARGV[1])
   redis.call('DEL', KEYS[1])
@@ -22,12 +29,13 @@ else
   redis.call('ZADD', KEYS[2], 0, ARGV[1])
   redis.call('SET', KEYS[1], ARGV[3])
 end
-if current then redis.call('PUBLISH', '${NEWS}', string.sub(KEYS[1], ${PREFIX.length + 1})) end
+if current then redis.call('PUBLISH', '${CHANGES_CHANNEL}', string.sub(KEYS[1], ${PREFIX.length + 1})) end
 return 1`;
 
-/** One string for each document, and a sorted set of the keys on each shelf. Every read goes to Redis. */
+/** One string for each document, and a sorted set of the keys in each collection. Every read goes to Redis. */
 export class RedisStore implements Store {
   private readonly texts = new WeakMap<Versioned, string>();
+  private readonly writes = new KeyedMutex();
 
   constructor(
     private readonly redis: Redis,
@@ -37,7 +45,7 @@ export class RedisStore implements Store {
   ) {}
 
   async get<T extends Versioned>(format: Format<T>, key: string, known?: T): Promise<T | undefined> {
-    const name = `${PREFIX}${format.shelf}:${key}`;
+    const name = `${PREFIX}${format.collection}:${key}`;
     const text = await this.redis.send<string | null>(["GET", name]);
     if (text === null) return undefined;
     if (known && this.texts.get(known) === text) return known;
@@ -45,9 +53,9 @@ export class RedisStore implements Store {
   }
 
   update<T extends Versioned>(format: Format<T>, key: string, change: Change<T>): Promise<T | undefined> {
-    const name = `${PREFIX}${format.shelf}:${key}`;
-    return inOrder(name, async () => {
-      // A round is lost only to another node's write, so some node always gets on.
+    const name = `${PREFIX}${format.collection}:${key}`;
+    return this.writes.run(name, async () => {
+      // This retries only after another node's write, so some node always makes progress.
       for (;;) {
         const bytes = await this.redis.bytesOf(name);
         const current = bytes ? this.read(format, name, bytes.toString()) : undefined;
@@ -58,6 +66,7 @@ export class RedisStore implements Store {
         const digest = bytes ? createHash("sha1").update(bytes).digest("hex") : "";
         if (!(await this.redis.run(REPLACE, [name, indexOf(format)], [key, digest, text, String(isDamaged)]))) continue;
         if (isDamaged) this.log.error("A document in Redis is damaged, and was set aside", { key: `${name}:damaged` });
+        if (current && isSession(format, current) && current.children) void this.redis.announce(PARENT_CHANGED, key);
         return next;
       }
     });
@@ -74,10 +83,10 @@ export class RedisStore implements Store {
         "+",
         "LIMIT",
         "0",
-        `${KEYS_AT_ONCE}`,
+        `${KEYS_PER_PAGE}`,
       ]);
       keys.push(...page);
-      if (page.length < KEYS_AT_ONCE) return keys;
+      if (page.length < KEYS_PER_PAGE) return keys;
     }
   }
 
@@ -89,17 +98,19 @@ export class RedisStore implements Store {
     return this.redis.send(["PING"]).then(this.isMember, () => false);
   }
 
-  /** The connection is the cluster's, which has a lease to give back on it. */
+  /** The cluster closes the connection, after it has used it to leave. */
   async close(): Promise<void> {}
 
   private read<T extends Versioned>(format: Format<T>, name: string, text: string): T | undefined {
     let document = parseDocument(format, text, `${name} in Redis`);
-    const host: unknown = document && isSession(format, document) ? document.host : undefined;
-    if (document && isRecord(host) && "encryptedVars" in host) {
-      const { encryptedVars, ...rest } = host;
-      const vars = this.secrets.decrypt(name, String(encryptedVars));
-      if (vars === undefined) return undefined;
-      document = { ...document, host: { ...rest, vars: JSON.parse(vars) as unknown } };
+    if (document && isSession(format, document) && document.host) {
+      const host: Record<string, unknown> = { ...document.host };
+      for (const [field, storedAs] of ENCRYPTED.filter(([, key]) => key in host)) {
+        const value = this.secrets.decrypt(placeOf(name, field), String(host[storedAs]));
+        if (value === undefined) return undefined;
+        [host[field], host[storedAs]] = [JSON.parse(value) as unknown, undefined];
+      }
+      document = { ...document, host };
     }
     if (document) this.texts.set(document, text);
     return document;
@@ -107,9 +118,14 @@ export class RedisStore implements Store {
 
   private write(format: Format<Versioned>, name: string, document: Versioned): string {
     let stored: object = document;
-    if (isSession(format, document) && document.host?.vars) {
-      const { vars, ...rest } = document.host;
-      stored = { ...document, host: { ...rest, encryptedVars: this.secrets.encrypt(name, JSON.stringify(vars)) } };
+    if (isSession(format, document) && document.host) {
+      const host: Record<string, unknown> = { ...document.host };
+      for (const [field, storedAs] of ENCRYPTED.filter(([key]) => host[key]))
+        [host[field], host[storedAs]] = [
+          undefined,
+          this.secrets.encrypt(placeOf(name, field), JSON.stringify(host[field])),
+        ];
+      stored = { ...document, host };
     }
     const text = JSON.stringify(stored);
     this.texts.set(document, text);
@@ -117,8 +133,13 @@ export class RedisStore implements Store {
   }
 }
 
-function indexOf({ shelf }: Format<Versioned>): string {
-  return `${PREFIX}${shelf}`;
+/** What a value is encrypted for, so that it cannot be copied to another session or field. */
+function placeOf(name: string, field: string): string {
+  return field === "vars" ? name : `${name}:${field}`;
+}
+
+function indexOf({ collection }: Format<Versioned>): string {
+  return `${PREFIX}${collection}`;
 }
 
 function isSession(format: Format<Versioned>, _document: Versioned): _document is SessionRecord {

@@ -1,37 +1,38 @@
 import { EventEmitter } from "node:events";
+import { isIP } from "node:net";
 import { createClient, ErrorReply, type RedisClientType, RESP_TYPES } from "redis";
 import { messageOf, StatusFailure, UsageError } from "../errors.js";
 import type { Log } from "../telemetry/log.js";
 
 /** Begins every key and channel. The number is the version of their layout. */
 export const PREFIX = "workgate:1:";
-/** Carries `SHELF:KEY` when a document changes, and `answer:ID` when a held call is decided. */
-export const NEWS = `${PREFIX}news`;
+/** Carries `TOPIC:TEXT`. The topic is a collection when a document changes, with the document's key as the text. */
+export const CHANGES_CHANNEL = `${PREFIX}news`;
 const FINGERPRINT = `${PREFIX}owner-token`;
 
 const TICK_MS = 250;
 /** Silence is counted in ticks and not by the clock, so that this process's own pause is not held against Redis. */
-const MOST_SILENT_TICKS = 8;
-const MOST_QUEUED = 100_000;
+const MAX_SILENT_TICKS = 8;
+const MAX_QUEUED_COMMANDS = 100_000;
 const AS_BYTES = { typeMapping: { [RESP_TYPES.BLOB_STRING]: Buffer } };
 
-const AGREE = `
+const SET_OR_GET = `
 if redis.call('EXISTS', KEYS[1]) == 0 then redis.call('SET', KEYS[1], ARGV[1]) end
 return redis.call('GET', KEYS[1])`;
 
 interface Events {
-  /** Any news from before this may have been missed. */
+  /** Changes that were announced before this may have been missed. */
   connected: [];
-  news: [string];
+  change: [string];
 }
 
-/** One connection, made again for as long as it takes. Without it a command fails at once: nothing waits, or is sent twice. */
+/** One connection to Redis, which reconnects by itself. While it is down a command fails at once, so none waits or is sent twice. */
 export class Redis extends EventEmitter<Events> {
   private client: RedisClientType | undefined;
   private isUsable = false;
-  private awaited = 0;
+  private pendingCommands = 0;
   private silentTicks = 0;
-  private trouble: string | undefined;
+  private lastProblem: string | undefined;
   private timer: NodeJS.Timeout | undefined;
 
   constructor(
@@ -42,7 +43,7 @@ export class Redis extends EventEmitter<Events> {
     super();
   }
 
-  /** Makes the first attempt. It throws only for what waiting will not mend. */
+  /** Makes the first attempt. It throws only if retrying cannot help, as with a wrong password. */
   async open(): Promise<void> {
     this.timer = setInterval(() => this.tick(), TICK_MS).unref();
     try {
@@ -56,19 +57,15 @@ export class Redis extends EventEmitter<Events> {
 
   send<T>(command: readonly string[], options?: typeof AS_BYTES): Promise<T> {
     const { client } = this;
-    if (!client || !this.isUsable) return Promise.reject(unavailable("Nothing was done."));
-    this.awaited++;
+    if (!client || !this.isUsable) return Promise.reject(redisIsDown());
+    this.pendingCommands++;
     return client.sendCommand<T>(command, options).then(this.answered, (error: unknown) => {
       if (this.client === client) this.answered(undefined);
       if (!(error instanceof ErrorReply))
-        throw unavailable("A change that was under way may or may not have been made.");
+        throw redisIsDown("A change that was under way may or may not have been made.");
       // After a failover, only a new connection finds the new primary.
       if (error.message.includes("READONLY")) this.drop(client, error);
-      throw new StatusFailure(
-        503,
-        "server_unavailable",
-        `Redis refused a command (${error.message}). Try again later.`,
-      );
+      throw unavailable(`Redis refused a command (${error.message}). Try again later.`);
     });
   }
 
@@ -81,35 +78,47 @@ export class Redis extends EventEmitter<Events> {
     return this.send(["EVAL", script, String(keys.length), ...keys, ...values]);
   }
 
+  /** Tells every node that is connected, this one too. Nothing is kept for the others. */
+  async announce(topic: string, text: string): Promise<void> {
+    await this.send(["PUBLISH", CHANGES_CHANNEL, `${topic}:${text}`]).catch(() => {});
+  }
+
+  follow(topic: string, listener: (text: string) => unknown): void {
+    this.on("change", (change) => change.startsWith(`${topic}:`) && listener(change.slice(topic.length + 1)));
+  }
+
   close(): void {
     clearInterval(this.timer);
     if (this.client) this.drop(this.client);
   }
 
   private readonly answered = <T>(reply: T): T => {
-    this.awaited = Math.max(0, this.awaited - 1);
+    this.pendingCommands = Math.max(0, this.pendingCommands - 1);
     this.silentTicks = 0;
     return reply;
   };
 
   private tick(): void {
     if (!this.client) this.connect().catch((error: unknown) => this.report(error));
-    else if ((this.awaited > 0 || !this.isUsable) && ++this.silentTicks > MOST_SILENT_TICKS)
-      this.drop(this.client, new Error(`no answer for ${(MOST_SILENT_TICKS * TICK_MS) / 1000} s`));
+    else if ((this.pendingCommands > 0 || !this.isUsable) && ++this.silentTicks > MAX_SILENT_TICKS)
+      this.drop(this.client, new Error(`no answer for ${(MAX_SILENT_TICKS * TICK_MS) / 1000} s`));
   }
 
   private async connect(): Promise<void> {
     const client = this.newClient();
     this.client = client;
-    this.awaited = this.silentTicks = 0;
+    this.pendingCommands = this.silentTicks = 0;
     client.on("error", (error: unknown) => this.isUsable && this.drop(client, error));
     try {
       await client.connect();
-      if ((await client.sendCommand<string>(["EVAL", AGREE, "1", FINGERPRINT, this.fingerprint])) !== this.fingerprint)
+      if (
+        (await client.sendCommand<string>(["EVAL", SET_OR_GET, "1", FINGERPRINT, this.fingerprint])) !==
+        this.fingerprint
+      )
         throw new UsageError(
           `This node's owner token is not the cluster's. Give every node the same WORKGATE_TOKEN. To change it, stop them all and delete ${FINGERPRINT} in Redis.`,
         );
-      await client.subscribe(NEWS, (news) => this.emit("news", news));
+      await client.subscribe(CHANGES_CHANNEL, (change) => this.emit("change", change));
     } catch (error) {
       this.drop(client);
       if (!/^(WRONGPASS|NOAUTH|NOPERM)/.test(messageOf(error))) throw error;
@@ -119,19 +128,25 @@ export class Redis extends EventEmitter<Events> {
     }
     if (this.client !== client) return;
     this.isUsable = true;
-    if (this.trouble !== undefined) this.log.info("Redis is back");
-    this.trouble = undefined;
+    if (this.lastProblem !== undefined) this.log.info("Redis is back");
+    this.lastProblem = undefined;
     this.emit("connected");
   }
 
   private newClient(): RedisClientType {
     try {
+      const { protocol, hostname } = new URL(this.url);
+      const isName = !hostname.startsWith("[") && isIP(hostname) === 0;
       return createClient({
         url: this.url,
-        socket: { reconnectStrategy: false },
+        // Node sends no server name by itself, and hosted services pick the certificate and the database by it.
+        socket: {
+          reconnectStrategy: false,
+          ...(protocol === "rediss:" && isName && { tls: true, servername: hostname }),
+        },
         disableOfflineQueue: true,
-        commandsQueueMaxLength: MOST_QUEUED,
-        // The tick does this for all commands at once.
+        commandsQueueMaxLength: MAX_QUEUED_COMMANDS,
+        // `tick` times out all commands at once.
         commandOptions: { timeout: 0 },
         maintNotifications: "disabled",
       });
@@ -150,11 +165,15 @@ export class Redis extends EventEmitter<Events> {
 
   private report(cause: unknown): void {
     const reason = messageOf(cause);
-    if (reason !== this.trouble) this.log.error("Redis cannot be used, so this node is not ready", { reason });
-    this.trouble = reason;
+    if (reason !== this.lastProblem) this.log.error("Redis cannot be used, so this node is not ready", { reason });
+    this.lastProblem = reason;
   }
 }
 
-export function unavailable(outcome: string): StatusFailure {
-  return new StatusFailure(503, "server_unavailable", `The gateway cannot reach Redis. ${outcome} Try again shortly.`);
+export function unavailable(message: string): StatusFailure {
+  return new StatusFailure(503, "server_unavailable", message);
+}
+
+export function redisIsDown(outcome = "Nothing was done."): StatusFailure {
+  return unavailable(`The gateway cannot reach Redis. ${outcome} Try again shortly.`);
 }

@@ -1,9 +1,9 @@
 import { createHmac, hkdfSync } from "node:crypto";
-import { seal, unseal } from "../frontend/seal.js";
+import { seal, unseal } from "../inbound/seal.js";
 
-const FOR_EVER_MS = Number.MAX_SAFE_INTEGER;
+const FOREVER_MS = Number.MAX_SAFE_INTEGER;
 
-/** All that nodes can do because they share the owner token. Each use has a key of its own. */
+/** The keys that all nodes derive from the owner token, which they share. Each use has a key of its own. */
 export class Secrets {
   /** Tells whether two nodes have the same token, and is of no other use. */
   readonly fingerprint: string;
@@ -17,21 +17,21 @@ export class Secrets {
     this.nodeKey = keyFor("nodes");
   }
 
-  /** The result opens only for the same `place`, so it cannot be copied to another key. */
-  encrypt(place: string, text: string): string {
-    return seal(this.storageKey, place, { state: text }, FOR_EVER_MS);
+  /** The result can be decrypted only with the same `name`, so it cannot be copied to another key in Redis. */
+  encrypt(name: string, text: string): string {
+    return seal(this.storageKey, name, { state: text }, FOREVER_MS);
   }
 
-  decrypt(place: string, encrypted: string): string | undefined {
+  decrypt(name: string, encrypted: string): string | undefined {
     try {
-      return unseal(this.storageKey, place, encrypted).state;
+      return unseal(this.storageKey, name, encrypted).state;
     } catch {
       return undefined;
     }
   }
 
-  /** What one node shows another. It is good only while that node's term lasts. */
-  passFor(term: string): string {
-    return `${term}.${createHmac("sha256", this.nodeKey).update(term).digest("base64url")}`;
+  /** The token that other nodes must send to the node with this epoch. It stops working when the epoch ends. */
+  nodeTokenFor(epoch: string): string {
+    return `${epoch}.${createHmac("sha256", this.nodeKey).update(epoch).digest("base64url")}`;
   }
 }

@@ -1,7 +1,7 @@
 import { expandHome } from "../platform/paths.js";
 import type { Template } from "./config.js";
 
-export interface Expansion {
+interface Expansion {
   readonly template: Template;
   /** Every variable that was looked up, with its value. */
   readonly variables: ReadonlyMap<string, string | undefined>;

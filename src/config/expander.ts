@@ -9,10 +9,10 @@ export interface Resolution {
   readonly baseDir: string;
   readonly problems: Problems;
   readonly variables: Set<string>;
-  readonly secrets: Set<string>;
+  readonly secrets: string[];
 }
 
-const IN_OUR_WORDS = new Map([
+const EDITOR_PLACEHOLDERS = new Map([
   ["workspaceFolder", "${root}"],
   ["workspaceRoot", "${root}"],
   ["userHome", "~"],
@@ -38,9 +38,7 @@ export class Expander {
     for (const [name, value = ""] of variables) {
       this.resolution.variables.add(name);
       const holder = path.includes("headers") && path.length === 4 ? String(path.at(-1)) : "";
-      for (const secret of [...secretsIn(name, value), ...secretsIn(holder, value)]) {
-        this.resolution.secrets.add(secret);
-      }
+      this.resolution.secrets.push(...secretsIn(name, value), ...secretsIn(holder, value));
       // With an empty variable, "${PROJECTS}/" would name the whole disk. A server's other values may well be empty.
       const mayNamePlace =
         this.part === "gateway" ||
@@ -65,8 +63,8 @@ export class Expander {
   text(text: string, path: KeyPath): string {
     const template = this.template(text, path);
     for (const part of template) {
-      if (typeof part === "string") continue;
-      const where = "placeholder" in part ? "command, args, env and cwd" : "env and headers";
+      if (typeof part === "string" || ("sessionVariable" in part && isArgumentPattern(path))) continue;
+      const where = "placeholder" in part ? "command, args, env and cwd" : "env and headers, and in policy.arguments";
       this.resolution.problems.error(path, `${textOf([part])} works only in a server's ${where}.`);
     }
     return textOf(template);
@@ -88,8 +86,12 @@ export class Expander {
   }
 }
 
+function isArgumentPattern(path: KeyPath): boolean {
+  return path.at(-4) === "arguments" && ["allow", "deny", "ask"].includes(String(path.at(-2)));
+}
+
 function remedyFor(name: string): string {
-  const ours = IN_OUR_WORDS.get(name);
+  const ours = EDITOR_PLACEHOLDERS.get(name);
   if (ours !== undefined) return `Here it is written ${ours}.`;
   return `Set it where workgate starts (for an agent, in the env of its workgate entry), or give a default: \${${name}:-default}.`;
 }

@@ -7,7 +7,7 @@ import { JSON_TOKENS } from "./saved-text.js";
 const parser = createRequire(import.meta.url)("jsonc-parser") as typeof import("jsonc-parser");
 
 /** Keys whose members are text to a server, even where they are written as numbers: `1.10` must not become `1.1`. */
-export const TEXT_HOLDERS: ReadonlySet<unknown> = new Set(["args", "env", "envs", "environment", "headers"]);
+export const STRING_VALUED_KEYS: ReadonlySet<unknown> = new Set(["args", "env", "envs", "environment", "headers"]);
 
 const SYNTAX: Readonly<Record<string, string>> = {
   InvalidSymbol: 'this is not JSON; keys and text take straight double quotes (")',
@@ -26,7 +26,7 @@ const SYNTAX: Readonly<Record<string, string>> = {
   InvalidCharacter: "text holds a tab or another control character; write it as an escape, such as \\t",
 };
 
-export interface JsoncDocument {
+interface JsoncDocument {
   /** What could be read, even where there are problems. */
   readonly value: unknown;
   /** Knows the line of every key, and holds the syntax errors and repeated keys. */
@@ -56,7 +56,7 @@ export function parseJsonc(saved: string, file: string): JsoncDocument {
   function valueOf(node: Node, path: KeyPath): unknown {
     const { type, children = [], offset, length } = node;
     if (type === "array") return children.map((child, index) => valueOf(child, [...path, index]));
-    if (type === "number" && TEXT_HOLDERS.has(path.at(-2))) return text.slice(offset, offset + length);
+    if (type === "number" && STRING_VALUED_KEYS.has(path.at(-2))) return text.slice(offset, offset + length);
     if (type !== "object") return node.value;
     const members = new Map<string, unknown>();
     for (const property of children) {
@@ -78,14 +78,19 @@ export function parseJsonc(saved: string, file: string): JsoncDocument {
   };
 }
 
-const MAX_DEPTH = 100;
+/** The node at a path, for a caller that edits the text. Of a repeated key, it is the last. */
+export function jsoncNodeAt(text: string, path: KeyPath): Node | undefined {
+  return path.reduce((node, key) => node && childOf(node, key), parseTree(withPlainSpaces(text), []));
+}
+
+const MAX_NESTING_LEVELS = 100;
 
 /** The parser recurses, so nesting that would overflow the stack is turned away first. */
 function parseTree(text: string, errors: ParseError[]): Node | undefined {
   let depth = 0;
   for (const { 0: token, index } of text.matchAll(JSON_TOKENS)) {
     if (token === "]" || token === "}") depth = Math.max(0, depth - 1);
-    if ((token === "[" || token === "{") && ++depth > MAX_DEPTH) {
+    if ((token === "[" || token === "{") && ++depth > MAX_NESTING_LEVELS) {
       return parser.parseTree(text.slice(0, index), errors, { allowTrailingComma: true });
     }
   }
@@ -105,12 +110,15 @@ function keyOf(property: Node): string {
 function nearestNode(tree: Node, path: KeyPath): Node {
   let node = tree;
   for (const key of path) {
-    const next =
-      node.type === "object"
-        ? node.children?.findLast((property) => keyOf(property) === key)?.children?.[1]
-        : node.children?.[Number(key)];
+    const next = childOf(node, key);
     if (!next) break;
     node = next;
   }
   return node;
+}
+
+function childOf(node: Node, key: PropertyKey): Node | undefined {
+  return node.type === "object"
+    ? node.children?.findLast((property) => keyOf(property) === key)?.children?.[1]
+    : node.children?.[Number(key)];
 }

@@ -1,10 +1,11 @@
 import path from "node:path";
+import { unescape } from "node:querystring";
 import { fitsHeader } from "../protocol/headers.js";
 import type { RemoteLaunch, Scope, ServerConfig, StdioLaunch, Template } from "./config.js";
 import { textOf } from "./expand.js";
 import type { Expander, Resolution } from "./expander.js";
 import type { KeyPath } from "./problems.js";
-import { percentDecoded, secretsIn, secretsInArguments } from "./secrets.js";
+import { secretsIn, secretsInArguments } from "./secrets.js";
 import type { ServerSettings } from "./server-schema.js";
 
 /** One entry of `mcpServers`, validated, whose launch keys are still to be expanded. */
@@ -25,7 +26,7 @@ export function resolveLaunch(entry: Entry): ServerConfig["launch"] {
 function stdioLaunch(entry: Entry, command: string): StdioLaunch {
   const { settings, at, resolution } = entry;
   const args = (settings.args ?? []).map((argument, index) => template(entry, argument, ["args", index]));
-  for (const secret of secretsInArguments(args.map(textOf))) resolution.secrets.add(secret);
+  resolution.secrets.push(...secretsInArguments(args.map(textOf)));
   for (const name of Object.keys(settings.env ?? {})) {
     if (!/^[^=\0]+$/.test(name)) resolution.problems.error([...at, "env"], "a variable's name is empty, or holds =.");
   }
@@ -50,7 +51,10 @@ function absolute(cwd: Template, baseDir: string): Template {
 function remoteLaunch(entry: Entry, written: string): RemoteLaunch {
   const { settings, at, expander, resolution } = entry;
   const { problems, secrets } = resolution;
-  const headers = templates(entry, "headers");
+  // An empty default makes a header optional: `${KEY:-}`.
+  const isLeftOut = ([name, value]: [string, Template]): boolean =>
+    textOf(value) === "" && /^\$\{[^}]+:-\}$/.test(String(settings.headers?.[name]));
+  const headers = Object.fromEntries(Object.entries(templates(entry, "headers")).filter((each) => !isLeftOut(each)));
   const seen = new Set<string>();
   for (const [name, value] of Object.entries(headers)) {
     if (!/^[\w!#$%&'*+.^`|~-]+$/.test(name)) {
@@ -64,7 +68,7 @@ function remoteLaunch(entry: Entry, written: string): RemoteLaunch {
   }
   const oauth = settings.oauth === true ? {} : (settings.oauth ?? {});
   const clientSecret = (oauth && oauth.clientSecret) || "";
-  for (const secret of [...secretsIn("url", written), ...secretsIn("secret", clientSecret)]) secrets.add(secret);
+  secrets.push(...secretsIn("url", written), ...secretsIn("secret", clientSecret));
   const kind = settings.type === "sse" ? "sse" : "http";
 
   if (!hasScheme(written, ["http:", "https:"])) {
@@ -72,10 +76,10 @@ function remoteLaunch(entry: Entry, written: string): RemoteLaunch {
     return { kind, url: written, headers, oauth };
   }
   const url = new URL(written);
-  // `fetch` refuses a URL with credentials, so they travel as curl would send them.
+  // Credentials in a URL travel in a header, as curl would send them.
   if ((url.username || url.password) && !seen.has("authorization")) {
-    const basic = Buffer.from(`${percentDecoded(url.username)}:${percentDecoded(url.password)}`).toString("base64");
-    secrets.add(basic);
+    const basic = Buffer.from(`${unescape(url.username)}:${unescape(url.password)}`).toString("base64");
+    secrets.push(basic);
     headers.Authorization = [`Basic ${basic}`];
   }
   url.username = url.password = "";
@@ -91,8 +95,8 @@ function templates(entry: Entry, key: "env" | "headers"): Record<string, Templat
     value === null ? [] : [[name, template(entry, value, [key, name])] as const],
   );
   for (const [name, value] of pairs) {
-    if (value.some((part) => typeof part !== "string")) continue;
-    for (const secret of secretsIn(name, textOf(value))) entry.resolution.secrets.add(secret);
+    if (value.every((part) => typeof part === "string"))
+      entry.resolution.secrets.push(...secretsIn(name, textOf(value)));
   }
   return Object.fromEntries(pairs);
 }
@@ -101,13 +105,13 @@ function template(entry: Entry, value: string | number | boolean, keys: readonly
   const at = [...entry.at, ...keys];
   const expanded = entry.expander.template(String(value), at);
   for (const part of expanded) {
-    const fault = typeof part === "string" ? undefined : misplacement(part, keys[0], entry.scope);
+    const fault = typeof part === "string" ? undefined : placeholderProblem(part, keys[0], entry.scope);
     if (fault !== undefined) entry.resolution.problems.error(at, `${textOf([part])} ${fault}`);
   }
   return expanded;
 }
 
-function misplacement(part: Exclude<Template[number], string>, key: string, scope: Scope): string | undefined {
+function placeholderProblem(part: Exclude<Template[number], string>, key: string, scope: Scope): string | undefined {
   if ("placeholder" in part) {
     if (key === "headers") return "works only in command, args, env and cwd. A remote server is told in _meta.";
     if (part.placeholder !== "sessionId") {

@@ -11,7 +11,7 @@ import { checkPrefixes, resolveServer } from "./server.js";
 import { resolveSettings } from "./settings.js";
 import { validate } from "./validate.js";
 
-export const BUNDLED_SERVERS = { developer: { builtin: "developer" }, memory: { builtin: "memory" } } as const;
+export const BUILTIN_SERVERS = { developer: { builtin: "developer" }, memory: { builtin: "memory" } } as const;
 
 /** Finds, reads and validates the user's configuration. A `UsageError` names all that is wrong with it. */
 export function loadConfig(flag: string | undefined): Config {
@@ -44,8 +44,8 @@ function resolve(input: unknown, baseDir: string, problems: Problems): Config {
     throw problems.toError();
   }
   refusePrototypeKeys(input, [], problems);
-  const resolution: Resolution = { baseDir, problems, variables: new Set(), secrets: new Set() };
-  const { mcpServers = BUNDLED_SERVERS, $schema: _forEditors, ...own } = input;
+  const resolution: Resolution = { baseDir, problems, variables: new Set(), secrets: [] };
+  const { mcpServers = BUILTIN_SERVERS, $schema: _forEditors, ...own } = input;
 
   // Each server is validated on its own, so that a fault in one part hides none in another.
   const expanded = new Expander(resolution, "gateway").everything(own, []);
@@ -66,13 +66,13 @@ function resolve(input: unknown, baseDir: string, problems: Problems): Config {
     file: undefined,
     servers,
     policy: deny.length > 0 ? { ...policy, tools } : policy,
-    secrets: [...resolution.secrets],
+    secrets: [...new Set(resolution.secrets)],
     variables: [...resolution.variables].sort(),
     warnings: problems.warnings,
   };
 }
 
-/** The validator skips such a key without a word. */
+/** zod would silently drop a key named `__proto__`. */
 function refusePrototypeKeys(value: unknown, at: KeyPath, problems: Problems): void {
   if (typeof value !== "object" || value === null) return;
   for (const [key, member] of Object.entries(value)) {

@@ -4,7 +4,7 @@ import { homedir } from "node:os";
 import path from "node:path";
 import { errnoOf, UsageError } from "../errors.js";
 import { configHome, expandHome, stateHome } from "../platform/paths.js";
-import { realPathOf } from "../policy/real-path.js";
+import { realPathOf } from "../platform/real-path.js";
 import { expand, textOf } from "./expand.js";
 import { JSON_TOKENS, readSavedText } from "./saved-text.js";
 
@@ -18,7 +18,7 @@ export function configPlace(flag: string | undefined): { file: string; namedBy: 
   return { file: path.resolve(expandHome(named)), namedBy: flag === undefined ? "WORKGATE_CONFIG" : "--config" };
 }
 
-/** The file that a gateway follows. One that started without any takes up the user's own when that appears. */
+/** The file that a gateway watches. One that started without a file loads the user's own once that exists. */
 export function followedFile(file: string | undefined): string {
   return file ?? configPlace(undefined).file;
 }
@@ -41,7 +41,7 @@ export function unusedConfigWarning(flag: string | undefined, file: string | und
   return `${nearby} is not used, since a configuration runs commands. If you trust it, name it with --config.`;
 }
 
-/** A broken link or a folder that cannot be read is not "no configuration": that would drop the user's policy. */
+/** A broken link or an unreadable folder does not count as absent, since the user's policy would then be dropped. */
 function isAbsent(file: string): boolean {
   try {
     fs.lstatSync(file);
@@ -65,7 +65,7 @@ export function stateDirectory(configured: string | undefined, baseDir: string):
  * An edit changes it only by changing the variables or the state directory, since a running gateway follows its file.
  */
 export function fingerprintConfig(file: string | undefined): { stateDir: string; fingerprint: string } {
-  const { references, stateDirSetting } = skim(file === undefined ? "" : readSavedText(file));
+  const { references, stateDirSetting } = scanForReferences(file === undefined ? "" : readSavedText(file));
   const stateDir = stateDirectory(textOf(expand(stateDirSetting).template), path.dirname(file ?? "."));
   const variables = new Map(references.flatMap((text) => [...expand(text).variables]));
   const values = [...variables.keys()].sort().map((name) => [name, variables.get(name)]);
@@ -81,7 +81,7 @@ function fnv1a(value: unknown): string {
 }
 
 /** Finds the strings that hold a `${`, and `stateDir`. The parser would cost half as much again as starting Node. */
-function skim(json: string): { references: string[]; stateDirSetting: string } {
+function scanForReferences(json: string): { references: string[]; stateDirSetting: string } {
   const references: string[] = [];
   let stateDirSetting = "";
   let depth = 0;

@@ -3,7 +3,7 @@ import { isRecord } from "../protocol/members.js";
 import type { KeyPath, Problems } from "./problems.js";
 
 const UNUSED = `
-  description name title display_name displayName icon iconPath note notes comment version gallery bundled source id
+  description name title display_name displayName icon iconPath note notes comment version gallery built-in source id
   autoApprove autoApproved alwaysAllow alwaysLoad trust defer_loading required dev watchPaths fromMarketplace
   timeout networkTimeout initTimeout startup_timeout_sec startup_timeout_ms tool_timeout_sec
   envFile env_keys env_vars bearer_token_env_var http_headers env_http_headers headersHelper requestOptions
@@ -11,12 +11,12 @@ const UNUSED = `
   .trim()
   .split(/\s+/);
 const UNUSED_IN_OAUTH = `
-  authorizationUrl tokenUrl registrationUrl redirectUri audiences tokenParamName authServerMetadataUrl issuer`
+  authorizationUrl tokenUrl registrationUrl audiences tokenParamName authServerMetadataUrl`
   .trim()
   .split(/\s+/);
 
-export const ONLY_THESE_TOOLS = ["includeTools", "allowedTools", "enabledTools", "enabled_tools", "tools"];
-export const NOT_THESE_TOOLS = ["excludeTools", "disabledTools", "disabled_tools", "blockedTools"];
+export const ALLOW_LIST_KEYS = ["includeTools", "allowedTools", "enabledTools", "enabled_tools", "tools"];
+export const DENY_LIST_KEYS = ["excludeTools", "disabledTools", "disabled_tools", "blockedTools"];
 const SWITCHES = ["enabled", "isActive"];
 const RENAMED = new Map([
   ["httpUrl", "url"],
@@ -26,8 +26,8 @@ const RENAMED = new Map([
   ["sandboxEnabled", "sandbox"],
 ]);
 
-export interface PastedEntry {
-  /** The entry with none but our keys, and any that nobody knows. */
+interface PastedEntry {
+  /** The entry without other tools' keys. Unknown keys remain, for the validator to report. */
   readonly entry: Record<string, unknown>;
   /** The server's own names of the only tools that may be used, if the entry lists them. */
   readonly onlyTools: string[] | undefined;
@@ -55,13 +55,13 @@ export function readPasted(pasted: Record<string, unknown>, path: KeyPath, probl
       if (typeof value !== "boolean") problems.error(at, "this must be true or false.");
       isOff ||= value === false;
       obeyed('Here it is "disabled".');
-    } else if ([...ONLY_THESE_TOOLS, "available_tools", ...NOT_THESE_TOOLS].includes(key)) {
+    } else if ([...ALLOW_LIST_KEYS, "available_tools", ...DENY_LIST_KEYS].includes(key)) {
       const names = toolNames(value, at, problems);
-      const denies = NOT_THESE_TOOLS.includes(key);
+      const denies = DENY_LIST_KEYS.includes(key);
       const meansAll = key === "tools" ? names.includes("*") : key === "available_tools" && names.length === 0;
       if (denies) deniedTools.push(...names);
       else if (!meansAll) onlyTools = names.filter((name) => onlyTools?.includes(name) ?? true);
-      obeyed(`Here it is policy.tools.${denies ? "deny" : "allow"}.`);
+      if (key !== "includeTools") obeyed(`Here it is ${denies ? "policy.tools.deny" : '"includeTools"'}.`);
     } else entry.set(key, key === "oauth" && isRecord(value) ? readOAuth(value, at, problems) : value);
   }
   if (isOff) entry.set("disabled", true);

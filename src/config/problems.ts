@@ -3,7 +3,7 @@ import { printable } from "../telemetry/printable.js";
 
 export type KeyPath = readonly PropertyKey[];
 
-const MAX_SHOWN = 30;
+const MAX_PROBLEMS_SHOWN = 30;
 
 /** Collects what is wrong with a file, so that the user hears all of it at once. Messages never quote a secret. */
 export class Problems {
@@ -40,9 +40,9 @@ export class Problems {
   toError(): UsageError {
     const { texts } = this;
     if (texts.length === 1) return new UsageError(texts[0]);
-    const more = texts.length > MAX_SHOWN ? [`and ${texts.length - MAX_SHOWN} more`] : [];
+    const more = texts.length > MAX_PROBLEMS_SHOWN ? [`and ${texts.length - MAX_PROBLEMS_SHOWN} more`] : [];
     const heading = `The configuration has ${texts.length} problems:`;
-    return new UsageError([heading, ...texts.slice(0, MAX_SHOWN), ...more].join("\n  "));
+    return new UsageError([heading, ...texts.slice(0, MAX_PROBLEMS_SHOWN), ...more].join("\n  "));
   }
 }
 

@@ -2,7 +2,7 @@
 import path from "node:path";
 import { messageOf } from "../errors.js";
 import type { PolicySettings } from "../policy/policy.js";
-import { realPathOf } from "../policy/real-path.js";
+import { realPathOf } from "../platform/real-path.js";
 import type { Config } from "./config.js";
 import type { Resolution } from "./expander.js";
 import { hasScheme } from "./launch.js";
@@ -14,28 +14,30 @@ import { secretsIn } from "./secrets.js";
 type OwnSettings = Omit<Config, "file" | "servers" | "secrets" | "variables" | "warnings">;
 
 export function resolveSettings(settings: Settings, resolution: Resolution): OwnSettings {
-  const { workspace, gateway, http, limits } = settings;
-  const profiles = Object.entries(settings.profiles ?? {}).map(([name, profile]) => {
+  const { workspace, approvals, gateway, http, limits } = settings;
+  const profiles = Object.entries(settings.profiles ?? {}).map(([name, { appliesTo: _directories, ...profile }]) => {
     warnOfWidening(profile, settings.policy, ["profiles", name], resolution);
     return [name, resolvePolicy(profile, ["profiles", name], resolution)] as const;
   });
   return {
     stateDir: stateDirectory(settings.stateDir, resolution.baseDir),
     workspace: {
+      ...workspace,
       allowedPaths: realSettings(workspace.allowedPaths, ["workspace", "allowedPaths"], resolution),
-      lockRoot: workspace.lockRoot,
       defaultDir: workspace.defaultDir && path.resolve(resolution.baseDir, workspace.defaultDir),
-      projectCommands: workspace.projectCommands ?? [],
     },
     policy: resolvePolicy(settings.policy, ["policy"], resolution),
     profiles: new Map(profiles),
-    gateway: { toolsets: [...new Set(gateway.toolsets)], toolSearch: gateway.toolSearch },
+    directoryProfiles: Object.entries(settings.profiles ?? {}).flatMap(([name, { appliesTo }]) => {
+      const directories = realSettings(appliesTo, ["profiles", name, "appliesTo"], resolution);
+      return directories?.length ? { name, directories } : [];
+    }),
+    gateway: { ...gateway, toolsets: [...new Set(gateway.toolsets)] },
     http: {
-      host: http.host,
-      port: http.port,
-      allowedHosts: http.allowedHosts ?? [],
-      allowedOrigins: (http.allowedOrigins ?? []).map((origin, index) => resolveOrigin(origin, index, resolution)),
+      ...http,
+      allowedOrigins: http.allowedOrigins.map((origin, index) => resolveOrigin(origin, index, resolution)),
     },
+    approvals,
     limits,
     cluster: checkCluster(settings.cluster, resolution),
   };
@@ -75,7 +77,7 @@ function resolvePolicy(policy: PolicySettings, at: KeyPath, resolution: Resoluti
 function warnOfWidening(profile: PolicySettings, policy: PolicySettings, at: KeyPath, { problems }: Resolution): void {
   const widens = {
     readOnly: profile.readOnly === false && policy.readOnly,
-    network: profile.network && policy.network === false,
+    network: profile.network === true ? (policy.network ?? true) !== true : profile.network && policy.network === false,
     sshAgent: profile.sshAgent && !policy.sshAgent,
     sandbox: profile.sandbox === "off" && policy.sandbox !== "off",
     hosts: profile.hosts?.length && !policy.hosts?.length,
@@ -103,6 +105,6 @@ function checkCluster(cluster: Config["cluster"], { problems, secrets }: Resolut
   if (cluster.nodeUrl !== undefined && !hasScheme(cluster.nodeUrl, ["http:", "https:"])) {
     problems.error(["cluster", "nodeUrl"], "this must be an http:// or https:// URL.");
   }
-  for (const secret of secretsIn("url", cluster.redisUrl)) secrets.add(secret);
+  secrets.push(...secretsIn("url", cluster.redisUrl));
   return cluster;
 }

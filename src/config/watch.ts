@@ -1,7 +1,8 @@
-import fs from "node:fs/promises";
-import { statSync, type BigIntStats } from "node:fs";
+import fs from "node:fs";
+import { hasHeadroom } from "../platform/headroom.js";
 
 const POLL_MS = 250;
+const DESCRIPTORS_TO_READ = 8;
 
 /**
  * Calls `onChange` once a save has settled, and returns the function that stops watching.
@@ -11,42 +12,36 @@ const POLL_MS = 250;
 export function watchConfig(file: string, onChange: () => void): () => void {
   let reported = versionNow(file);
   let last = reported;
-  let timer: NodeJS.Timeout | undefined;
+  let isStopped = false;
 
-  function wait(): void {
-    timer = setTimeout(() => void fs.stat(file, { bigint: true }).then(versionOf, absent).then(compare), POLL_MS);
-    timer.unref();
-  }
-
-  function compare(version: string | undefined): void {
-    if (timer === undefined) return;
-    wait();
-    // Waiting for two equal looks passes over a half-written file, and the gap while an editor swaps it.
+  async function poll(): Promise<void> {
+    const version = await fs.promises.stat(file, { bigint: true }).then(versionOf, () => undefined);
+    if (isStopped) return;
+    timer.refresh();
+    // Two equal polls are needed, so that a half-written file and the gap while an editor swaps it are skipped.
     const hasSettled = version === last;
     last = version;
     if (!hasSettled || version === reported) return;
+    // A save is reported once, so it waits until it can be read.
+    if (!hasHeadroom(DESCRIPTORS_TO_READ)) return;
     reported = version;
     onChange();
   }
 
-  wait();
+  const timer = setTimeout(() => void poll(), POLL_MS).unref();
   return () => {
+    isStopped = true;
     clearTimeout(timer);
-    timer = undefined;
   };
 }
 
-function versionOf({ dev, ino, size, mtimeNs, ctimeNs }: BigIntStats): string {
+function versionOf({ dev, ino, size, mtimeNs, ctimeNs }: fs.BigIntStats): string {
   return [dev, ino, size, mtimeNs, ctimeNs].join();
-}
-
-function absent(): undefined {
-  return undefined;
 }
 
 function versionNow(file: string): string | undefined {
   try {
-    return versionOf(statSync(file, { bigint: true }));
+    return versionOf(fs.statSync(file, { bigint: true }));
   } catch {
     return undefined;
   }

@@ -1,14 +1,19 @@
-import { Failure } from "../errors.js";
-import type { Gateway } from "../gateway/gateway.js";
-import type { OpenGateway } from "../open-gateway.js";
 import { shuttingDown } from "../admin/sessions.js";
+import { Failure } from "../errors.js";
+import type { OpenGateway } from "../open-gateway.js";
+import type { ToolResult } from "../pipeline/middleware-types.js";
+import type { Services } from "../pipeline/services.js";
 import type { Member } from "../protocol/json.js";
 import { rpcErrorOf } from "../protocol/message.js";
-import type { Credential } from "../session/origin.js";
-import type { CallOptions, Session, SessionInfo, Tool, ToolResult } from "./types.js";
+import type { Credential, Proof } from "../session/origin.js";
+import type { CallOptions, OpenSession, SessionInfo, Tool } from "./types.js";
 
-/** It holds nothing but the token, so it follows the session's changes and its end as an agent does. */
-export function sessionOf({ gateway, request: send }: OpenGateway, info: SessionInfo, token: string): Session {
+/** It holds nothing but the proof, so it follows the session's changes and its end as an agent does. */
+export function sessionOf(
+  { gateway: { services }, request: send }: OpenGateway,
+  info: SessionInfo,
+  proof: Proof,
+): OpenSession {
   const request = async (
     method: string,
     params: object,
@@ -25,7 +30,7 @@ export function sessionOf({ gateway, request: send }: OpenGateway, info: Session
         broken.abort(error);
       }
     };
-    const pinned = await credentialOf(gateway, token);
+    const pinned = await credentialOf(services, proof);
     const outcome = await send(pinned, method, text, {
       signal: onProgress ? AbortSignal.any(signal ? [signal, broken.signal] : [broken.signal]) : signal,
       onProgress: onProgress && report,
@@ -36,16 +41,19 @@ export function sessionOf({ gateway, request: send }: OpenGateway, info: Session
   return {
     ...info,
     root: info.root as string,
-    token,
     callTool: (name, input = {}, options) =>
       request("tools/call", { name, arguments: input }, options) as Promise<ToolResult>,
     listTools: async () => ((await request("tools/list", {})) as { tools: Tool[] }).tools,
   };
 }
 
-export async function credentialOf(gateway: Gateway, token: string): Promise<Credential> {
-  if (gateway.draining) throw shuttingDown();
-  const credential = await gateway.sessions.authenticate(token);
+export async function credentialOf(services: Services, proof: Proof): Promise<Credential> {
+  if (services.calls.isDraining) throw shuttingDown();
+  const credential = await services.sessions.authenticate(proof);
   if (credential) return credential;
-  throw new Failure("session_required", "No session has this token. It may have expired or been deleted.");
+  if (typeof proof !== "string") throw new Failure("session_required", "This session has expired or been deleted.");
+  throw new Failure(
+    "session_required",
+    "No session has this token. It may have been replaced, or its session has ended.",
+  );
 }

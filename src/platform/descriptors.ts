@@ -1,5 +1,6 @@
 import { execFileSync } from "node:child_process";
 import type { Server } from "node:net";
+import { attempt } from "./files.js";
 
 const FEW_CONNECTIONS = 64;
 
@@ -21,15 +22,5 @@ export function spareDescriptors(server: Server): void {
 
 /** `NaN` where there is none, or it cannot be found. */
 function descriptorLimit(): number {
-  try {
-    return Number(
-      execFileSync("/bin/sh", ["-c", "ulimit -n"], {
-        encoding: "utf8",
-        stdio: ["ignore", "pipe", "ignore"],
-        timeout: 1000,
-      }),
-    );
-  } catch {
-    return Number.NaN;
-  }
+  return Number(attempt(() => execFileSync("/bin/sh", ["-c", "ulimit -n"], { stdio: "pipe", timeout: 1000 })));
 }

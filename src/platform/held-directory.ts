@@ -1,10 +1,19 @@
 import { closeSync, constants, existsSync, openSync, readlinkSync, realpathSync, statSync } from "node:fs";
+import os from "node:os";
 import path from "node:path";
 import { Failure } from "../errors.js";
 
 const DESCRIPTORS = "/proc/self/fd";
 /** Linux's flag for a descriptor that only marks a place, and so needs no permission to read. */
 const O_PATH = 0o10000000;
+/** Since macOS 11 (Darwin 20), this refuses a link at any step of a path. It may not be combined with `O_NOFOLLOW`. */
+const O_NOFOLLOW_ANY = 0x20000000;
+
+/** The flag with which to open an entry of a held directory, so that no link is followed on the way to it. */
+export const NO_FOLLOW =
+  process.platform === "darwin" && Number.parseInt(os.release()) >= 20 ? O_NOFOLLOW_ANY : constants.O_NOFOLLOW;
+
+let hasProc: boolean | undefined;
 
 /** A directory that was reached with no link on the way. A command may swap it for a link at any moment. */
 export interface HeldDirectory {
@@ -17,7 +26,7 @@ export interface HeldDirectory {
 
 /** Whether an open descriptor has a path, by which a directory stays the same whatever becomes of its name. */
 export function hasDescriptorPaths(): boolean {
-  return process.platform === "linux" && existsSync(DESCRIPTORS);
+  return process.platform === "linux" && (hasProc ??= existsSync(DESCRIPTORS));
 }
 
 export function descriptorPath(descriptor: number): string {

@@ -5,6 +5,7 @@ const SAMPLED_NAMES = 32;
 
 /** The form in which two names are equal if any disk could take one for the other. */
 export function foldName(name: string): string {
+  if (/^[ -~]*$/.test(name)) return name.toLowerCase();
   // Upper case first, so that "ſ" folds to "s" as it does on APFS. HFS+ skips the invisible characters.
   return name
     .normalize("NFC")

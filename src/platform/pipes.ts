@@ -7,7 +7,7 @@ import { findProgram } from "./programs.js";
 import { ensureTempDir } from "./temp.js";
 
 const FIRST_BATCH = 16;
-const LARGEST_BATCH = 128;
+const MAX_BATCH = 128;
 // Looked up once, before any command has had the chance to put another on the PATH.
 const MKFIFO = findProgram("mkfifo") ?? "mkfifo";
 
@@ -20,7 +20,7 @@ export interface Pipe {
   readonly theirs: number;
   readonly name: string;
   /** Call this once the child has its end, or never will. */
-  letGo(): void;
+  release(): void;
 }
 
 /**
@@ -56,7 +56,7 @@ export class PipeSupply {
 
   async #makeBatch(): Promise<void> {
     ensureTempDir(this.#directory);
-    const length = Math.min(Math.max(this.#made, FIRST_BATCH), LARGEST_BATCH);
+    const length = Math.min(Math.max(this.#made, FIRST_BATCH), MAX_BATCH);
     const names = Array.from({ length }, () => `pipe${this.#made++}`);
     await promisify(execFile)(MKFIFO, ["-m", "600", ...names], { cwd: this.#directory, env: {} });
     this.#spare.push(...names);
@@ -72,11 +72,11 @@ export class PipeSupply {
       const [fd, theirs] = direction === "out" ? [reading, writing] : [writing, reading];
       const ours = new Socket({ fd, readable: direction === "out", writable: direction === "in" });
       ours.on("error", () => {}).once("finish", () => direction === "in" && ours.destroy());
-      const letGo = (): void => {
+      const release = (): void => {
         closeSync(theirs);
         rmSync(file, { force: true });
       };
-      return { ours, theirs, name, letGo };
+      return { ours, theirs, name, release };
     } finally {
       for (const descriptor of opened) closeSync(descriptor);
     }
@@ -86,6 +86,6 @@ export class PipeSupply {
 export function discard(pipes: readonly Pipe[]): void {
   for (const pipe of pipes) {
     pipe.ours.destroy();
-    pipe.letGo();
+    pipe.release();
   }
 }

@@ -2,6 +2,9 @@ import { execFile } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import { sharedRun } from "../async/shared-run.js";
+import { errnoOf } from "../errors.js";
+import { attempt } from "./files.js";
 
 export interface ProcessEntry {
   readonly pid: number;
@@ -13,17 +16,35 @@ export interface ProcessEntry {
   readonly environment: string;
 }
 
-const PROCESSES_PER_TURN = 64;
-const hasProc = existsSync("/proc/self/stat");
-let upcoming: Promise<ProcessEntry[]> | undefined;
+/** Reads some of the machine's processes. */
+export type ProcessReader = () => Promise<ProcessEntry[]>;
 
-/** The living processes of this machine, or none if out of descriptors. Those who ask in the same turn share one reading. */
-export function readProcessTable(): Promise<ProcessEntry[]> {
-  upcoming ??= nextTurn().then(() => {
-    upcoming = undefined;
-    return (hasProc ? readFromProc() : readFromPs()).catch(() => []);
-  });
-  return upcoming;
+const PROCESSES_PER_TURN = 64;
+export const hasProc = existsSync("/proc/self/stat");
+const listsChildren = existsSync(`/proc/self/task/${process.pid}/children`);
+
+/** The living processes of this machine, or none if out of descriptors. */
+export const readProcessTable = sharedRun(() => (hasProc ? readFromProc() : readFromPs()).catch(() => []));
+
+/**
+ * These processes and all that descend from them, at a cost that does not grow with the machine's other processes.
+ * Throws if they cannot be read. Linux only.
+ */
+export async function readProcessesBelow(tops: readonly number[], needsEnvironments = true): Promise<ProcessEntry[]> {
+  if (!listsChildren) return withDescendants(await readFromProc(), ({ pid }) => tops.includes(pid));
+  const pids = new Set(tops);
+  const table: ProcessEntry[] = [];
+  for (let from = 0; from < pids.size; ) {
+    const batch = [...pids].slice(from, from + PROCESSES_PER_TURN);
+    from += batch.length;
+    // The tops come again, since they adopt the children of a process that ends meanwhile.
+    for (const pid of [...batch.filter((each) => !tops.includes(each)), ...tops])
+      for (const child of childrenOf(pid)) pids.add(child);
+    const entries = batch.flatMap((pid) => readStat(pid) ?? []);
+    table.push(...(needsEnvironments ? await withEnvironments(entries) : entries));
+    if (batch.length === PROCESSES_PER_TURN) await nextTurn();
+  }
+  return table;
 }
 
 /** The entries that `isSeed` picks, and all that descend from them. */
@@ -45,9 +66,32 @@ export async function commandLineOf(pid: number): Promise<string> {
 
 /** A process's id and group as the commands in its sandbox know them. Outside a sandbox they are the usual ones. */
 export async function localIdsOf({ pid, group }: ProcessEntry): Promise<{ pid: number; group: number }> {
-  const status = hasProc ? await readProc(pid, "status") : "";
+  const status = (hasProc && attempt(() => readFileSync(`/proc/${pid}/status`, "utf8"))) || "";
   const inner = (name: string): number => Number(new RegExp(`^${name}:\\t\\d+\\t(\\d+)`, "m").exec(status)?.[1]);
   return inner("NSpid") ? { pid: inner("NSpid"), group: inner("NSpgid") } : { pid, group };
+}
+
+/** The bytes of memory that each process has to itself. With `isExact`, which costs more, what several share is split. */
+export async function memoryOf(pids: readonly number[], isExact: boolean): Promise<Map<number, number>> {
+  if (!hasProc) return memoryFromPs(pids);
+  const sizes = new Map<number, number>();
+  for (const pid of pids) {
+    const exact = isExact
+      ? bytesIn(await readProc(pid, "smaps_rollup"), /^(?:Pss_Anon|Pss_Shmem|SwapPss):\s*(\d+)/gm)
+      : 0;
+    sizes.set(pid, exact || bytesIn(await readProc(pid, "status"), /^(?:RssAnon|RssShmem|VmSwap):\s*(\d+)/gm));
+  }
+  return sizes;
+}
+
+/** For systems without /proc. It counts shared memory once for each process. */
+export async function memoryFromPs(pids: readonly number[]): Promise<Map<number, number>> {
+  const text = pids.length === 0 ? "" : await ps("-o", "pid=,rss=", "-p", pids.join(","));
+  return new Map([...text.matchAll(/^ *(\d+) +(\d+)/gm)].map(([, pid, size]) => [Number(pid), Number(size) * 1024]));
+}
+
+function bytesIn(text: string, kibibytes: RegExp): number {
+  return [...text.matchAll(kibibytes)].reduce((sum, [, size]) => sum + Number(size) * 1024, 0);
 }
 
 async function readFromProc(): Promise<ProcessEntry[]> {
@@ -60,20 +104,43 @@ async function readFromProc(): Promise<ProcessEntry[]> {
       .slice(from, from + PROCESSES_PER_TURN)
       .flatMap((pid) => readStat(pid) ?? [])
       .filter(({ started }) => Number(started) >= ourStart);
-    const entries = younger.map(async (entry) => ({ ...entry, environment: await readProc(entry.pid, "environ") }));
-    table.push(...(await Promise.all(entries)));
+    table.push(...(await withEnvironments(younger)));
     await nextTurn();
   }
   return table;
 }
 
-function readStat(pid: number): Omit<ProcessEntry, "environment"> | undefined {
+function withEnvironments(entries: readonly ProcessEntry[]): Promise<ProcessEntry[]> {
+  return Promise.all(entries.map(async (entry) => ({ ...entry, environment: await readProc(entry.pid, "environ") })));
+}
+
+/** Nothing is found for a process that has ended, even if its parent has not collected it. Linux only. */
+export function readStat(pid: number): ProcessEntry | undefined {
+  const text = unlessGone(() => readFileSync(`/proc/${pid}/stat`, "utf8"));
+  if (!text) return undefined;
+  const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
+  const isDead = fields[0] === "Z" && fields[17] === "1";
+  return isDead
+    ? undefined
+    : { pid, parent: Number(fields[1]), group: Number(fields[2]), started: fields[19] ?? "", environment: "" };
+}
+
+/** Each thread has a list of its own. */
+function childrenOf(pid: number): number[] {
+  return (unlessGone(() => readdirSync(`/proc/${pid}/task`)) ?? [])
+    .flatMap(
+      (thread) => unlessGone(() => readFileSync(`/proc/${pid}/task/${thread}/children`, "utf8"))?.split(" ") ?? [],
+    )
+    .map(Number)
+    .filter(Boolean);
+}
+
+/** A lack of descriptors must not be taken for a process that has ended. */
+function unlessGone<T>(read: () => T): T | undefined {
   try {
-    const text = readFileSync(`/proc/${pid}/stat`, "utf8");
-    const fields = text.slice(text.lastIndexOf(")") + 2).split(" ");
-    const isDead = fields[0] === "Z" && fields[17] === "1";
-    return isDead ? undefined : { pid, parent: Number(fields[1]), group: Number(fields[2]), started: fields[19] ?? "" };
-  } catch {
+    return read();
+  } catch (error) {
+    if (["EMFILE", "ENFILE"].includes(errnoOf(error) ?? "")) throw error;
     return undefined;
   }
 }
@@ -97,7 +164,12 @@ export async function readFromPs(): Promise<ProcessEntry[]> {
   );
 }
 
-function ps(...args: string[]): Promise<string> {
-  const options = { env: { PATH: "/bin:/usr/bin", LC_ALL: "C" }, maxBuffer: 64 << 20, timeout: 5000 };
-  return new Promise((resolve) => execFile("ps", args, options, (_error, stdout) => resolve(stdout)));
+export function ps(...args: string[]): Promise<string> {
+  return systemOutput("ps", args);
+}
+
+/** What one of the system's own programs prints, whether or not it succeeds. */
+export function systemOutput(program: string, args: readonly string[], locale = "C"): Promise<string> {
+  const options = { env: { PATH: "/bin:/usr/bin:/usr/sbin", LC_ALL: locale }, maxBuffer: 64 << 20, timeout: 5000 };
+  return new Promise((resolve) => execFile(program, args, options, (_error, stdout) => resolve(stdout)));
 }

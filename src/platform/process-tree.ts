@@ -1,15 +1,15 @@
 import { execFile } from "node:child_process";
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type ProcessEntry, readProcessTable, withDescendants } from "./process-table.js";
-import { dismissWatchdog, OUR_TAG, summonWatchdog, unwatchGroup, watchGroup } from "./watchdog.js";
-
-/** Finds members that neither a group nor the tag gives away. */
-export type Locator = (table: readonly ProcessEntry[]) => Promise<ProcessEntry[]>;
+import { backoffMs } from "../async/backoff.js";
+import { succeeds } from "./files.js";
+import { type ProcessEntry, type ProcessReader, readProcessTable, withDescendants } from "./process-table.js";
+import { holdWatchdog, OUR_TAG, releaseWatchdog, unwatchGroup, watchGroup } from "./watchdog.js";
 
 const TAG_VARIABLE = "PROCESS_TREE";
 const DEFAULT_GRACE_MS = 1000;
-const KILL_PATIENCE_MS = 2000;
+const KILL_TIMEOUT_MS = 2000;
+const MAX_KILL_ROUNDS = 100;
 const LINGER_CHECK_MS = 1000;
 const lingerChecks = new Map<number, NodeJS.Timeout>();
 
@@ -21,7 +21,10 @@ export class ProcessTree {
   readonly #trunk: ProcessTree | undefined;
   readonly #tag: string;
   readonly #groups = new Set<number>();
-  readonly #locators = new Set<Locator>();
+  /** These find members that neither a group nor the tag gives away. */
+  readonly #locators = new Set<ProcessReader>();
+  /** These read the places where members may be: the machine, or sandboxes. */
+  readonly #enclosures = new Set<ProcessReader>();
   #lingering: AbortController | undefined;
 
   constructor(trunk?: ProcessTree) {
@@ -29,9 +32,15 @@ export class ProcessTree {
     this.#tag = `${trunk ? trunk.#tag : OUR_TAG}${randomBytes(4).toString("hex")}.`;
   }
 
+  /** The tree that this one is a branch of, or else itself. */
+  get trunk(): ProcessTree {
+    return this.#trunk ?? this;
+  }
+
   /** The environment for a process that is about to join. From now until `end`, the tree cannot outlive this process. */
-  admit(env: Readonly<NodeJS.ProcessEnv>): NodeJS.ProcessEnv {
-    summonWatchdog(this.#trunk ?? this);
+  admit(env: Readonly<NodeJS.ProcessEnv>, enclosure: ProcessReader = readProcessTable): NodeJS.ProcessEnv {
+    for (const tree of this.#lineage()) tree.#enclosures.add(enclosure);
+    holdWatchdog(this.trunk);
     // A gateway that another one started stays part of that one's tree.
     return { ...env, [TAG_VARIABLE]: [process.env[TAG_VARIABLE], this.#tag].filter(Boolean).join(",") };
   }
@@ -49,7 +58,7 @@ export class ProcessTree {
   }
 
   /** The trunk uses `locator` until the process has exited; this tree does for good. */
-  addLocator(locator: Locator, exited: Promise<unknown>): void {
+  addLocator(locator: ProcessReader, exited: Promise<unknown>): void {
     for (const tree of this.#lineage()) tree.#locators.add(locator);
     void exited.then(() => this.#trunk && this.#trunk.#locators.delete(locator));
   }
@@ -59,8 +68,9 @@ export class ProcessTree {
     if (process.platform === "win32") {
       return [...this.#groups].map((pid) => ({ pid, parent: process.pid, group: pid, started: "", environment: "" }));
     }
-    const table = await readProcessTable();
-    const located = await Promise.all([...this.#locators].map((locate) => locate(table)));
+    const enclosures = this.#enclosures.has(readProcessTable) ? [readProcessTable] : [...this.#enclosures];
+    const table = (await Promise.all(enclosures.map((read) => read().catch(() => [])))).flat();
+    const located = await Promise.all([...this.#locators].map((locate) => locate()));
     const starts = new Map([...known, ...located.flat()].map(({ pid, started }) => [pid, started]));
     return withDescendants(
       table,
@@ -74,9 +84,9 @@ export class ProcessTree {
     let left = await this.members();
     await signalAll(left, "SIGTERM");
     const deadline = performance.now() + graceMs;
-    for (let pause = 2; left.length > 0 && performance.now() < deadline + KILL_PATIENCE_MS; pause *= 2) {
+    for (let round = 0; left.length > 0 && performance.now() < deadline + KILL_TIMEOUT_MS; round++) {
       if (performance.now() >= deadline) await signalAll(left, "SIGKILL");
-      await sleep(Math.min(pause, 100));
+      await sleep(backoffMs(round, 2, 100));
       left = await this.members(left);
     }
     for (const group of this.#groups) {
@@ -85,7 +95,7 @@ export class ProcessTree {
       this.#dropGroup(group);
     }
     this.#lingering?.abort();
-    await dismissWatchdog(this);
+    await releaseWatchdog(this);
   }
 
   /** Lets the watchdog go once the last member has ended by itself. */
@@ -93,7 +103,7 @@ export class ProcessTree {
     const { signal } = (this.#lingering ??= new AbortController());
     while (!signal.aborted && (await this.members().catch(() => [this])).length > 0)
       await sleep(5 * LINGER_CHECK_MS, null, { ref: false, signal }).catch(() => {});
-    await dismissWatchdog(this);
+    await releaseWatchdog(this);
   }
 
   #lineage(): ProcessTree[] {
@@ -108,6 +118,15 @@ export class ProcessTree {
   }
 }
 
+/** Kills what `read` finds, again and again until nothing is left, since a process may have forked meanwhile. */
+export async function killAll(read: ProcessReader): Promise<void> {
+  for (let round = 0; round < MAX_KILL_ROUNDS; round++) {
+    const left = await read();
+    if (left.length === 0) return;
+    await signalAll(left, "SIGKILL");
+  }
+}
+
 export async function signalAll(processes: readonly ProcessEntry[], signal: NodeJS.Signals): Promise<void> {
   for (const { pid } of processes) {
     if (process.platform !== "win32") send(pid, signal);
@@ -115,10 +134,6 @@ export async function signalAll(processes: readonly ProcessEntry[], signal: Node
   }
 }
 
-function send(target: number, signal: NodeJS.Signals | 0): boolean {
-  try {
-    return process.kill(target, signal);
-  } catch {
-    return false;
-  }
+export function send(target: number, signal: NodeJS.Signals | 0): boolean {
+  return succeeds(() => process.kill(target, signal));
 }

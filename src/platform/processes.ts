@@ -1,6 +1,7 @@
 import { type ChildProcess, spawn, type StdioOptions } from "node:child_process";
 import { createRequire } from "node:module";
 import { PassThrough, Readable, type Writable } from "node:stream";
+import { hasHeadroom, OUT_OF_DESCRIPTORS } from "./headroom.js";
 import { ProcessTree } from "./process-tree.js";
 
 export interface Launch {
@@ -43,13 +44,14 @@ export function runningProcess(
   pid: number | undefined,
   exited: Promise<Exit>,
   streams: readonly (Readable | Writable | null | undefined)[],
-): RunningProcess {
+): RunningProcess & { readonly reports: Readable | undefined } {
   const ignore = (): void => {};
   const stdin = ((streams[0] ?? new PassThrough().resume()) as Writable).on("error", ignore);
   const output = (descriptor: number): Readable =>
     ((streams[descriptor] ?? Readable.from([])) as Readable).on("error", ignore);
   void exited.then(() => stdin.destroy());
-  return { pid, stdin, stdout: output(1), stderr: output(2), exited, end: (graceMs) => tree.end(graceMs) };
+  const reports = streams[3] ? output(3) : undefined;
+  return { pid, stdin, stdout: output(1), stderr: output(2), reports, exited, end: (graceMs) => tree.end(graceMs) };
 }
 
 export function spawnInTree(
@@ -61,6 +63,7 @@ export function spawnInTree(
   // On Windows, `npx` and its kin are batch files, which Node does not start by itself.
   const start = isWindows ? (createRequire(import.meta.url)("cross-spawn") as typeof spawn) : spawn;
   try {
+    if (!hasHeadroom()) throw Object.assign(new Error(OUT_OF_DESCRIPTORS), { code: "EMFILE" });
     const child = start(command, args, { cwd, env: tree.admit(env), stdio, detached: !isWindows, windowsHide: true });
     const exited = new Promise<Exit>((resolve) => {
       child.on("exit", (code, signal) => resolve({ code, signal }));

@@ -1,5 +1,6 @@
 import { accessSync, constants, statSync } from "node:fs";
 import path from "node:path";
+import { attempt, succeeds } from "./files.js";
 
 /** The absolute folders of a PATH. */
 export function foldersOnPath(env: Readonly<NodeJS.ProcessEnv>): string[] {
@@ -16,14 +17,9 @@ export function findProgram(name: string, env: Readonly<NodeJS.ProcessEnv> = pro
     .find(isProgram);
 }
 
-function isProgram(file: string): boolean {
-  try {
-    if (!statSync(file, { throwIfNoEntry: false })?.isFile()) return false;
-    accessSync(file, constants.X_OK);
-    return true;
-  } catch {
-    return false;
-  }
+export function isProgram(file: string): boolean {
+  const isFile = attempt(() => statSync(file, { throwIfNoEntry: false })?.isFile()) ?? false;
+  return isFile && succeeds(() => accessSync(file, constants.X_OK));
 }
 
 /** `text` as one literal word of a shell. */

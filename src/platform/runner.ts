@@ -1,11 +1,18 @@
-import type { Readable, Writable } from "node:stream";
+import type { Readable } from "node:stream";
 import { type Direction, PipeSupply } from "./pipes.js";
 import type { ProcessTree } from "./process-tree.js";
 import { type Launch, type RunningProcess, runningProcess, spawnInTree } from "./processes.js";
+import { findProgram } from "./programs.js";
+
+/** The first line makes it the kernel's first choice to kill when memory runs out. */
+const PREPARE = `{ echo 1000 >|/proc/self/oom_score_adj
+while [ "$1" != -- ]; do echo 0 >|"$1"; shift; done; } 2>/dev/null || :; shift; exec "$@"`;
 
 export interface JobLaunch extends Launch {
   /** With `output`, stdin is closed. With `all`, descriptor 3 is one more output. */
   readonly streams: "output" | "standard" | "all";
+  /** The `cgroup.procs` files of the cgroups that it joins before it runs. */
+  readonly cgroups?: readonly string[];
 }
 
 export interface Job extends RunningProcess {
@@ -31,26 +38,23 @@ export function directionOf(descriptor: number): Direction {
 export function hostRunner(directory: string): Runner {
   // Elsewhere, /dev/stderr works with Node's own sockets.
   const supply = process.platform === "linux" ? new PipeSupply(directory) : undefined;
+  const bash = process.platform === "linux" ? findProgram("bash") : undefined;
   return {
     async start(launch, tree) {
       const descriptors = descriptorsOf(launch);
       // With a full disk there are no named pipes, and a command is how one makes room.
       const pipes = (await supply?.take(descriptors.map(directionOf)).catch(() => undefined)) ?? [];
       const stdio = descriptors.map((_, index) => pipes[index]?.theirs ?? ("pipe" as const));
-      const { child, exited } = spawnInTree(tree, launch, launch.streams === "output" ? ["ignore", ...stdio] : stdio);
-      for (const pipe of pipes) pipe.letGo();
+      const all = launch.streams === "output" ? ["ignore" as const, ...stdio] : stdio;
+      const { child, exited } = spawnInTree(tree, bash === undefined ? launch : prepared(launch, bash), all);
+      for (const pipe of pipes) pipe.release();
       const streams = [0, 1, 2, 3].map((fd) => pipes[descriptors.indexOf(fd)]?.ours ?? child?.stdio?.[fd]);
-      return jobOf(tree, child?.pid, exited, streams);
+      return runningProcess(tree, child?.pid, exited, streams);
     },
   };
 }
 
-export function jobOf(
-  tree: ProcessTree,
-  pid: number | undefined,
-  exited: Job["exited"],
-  streams: readonly (Readable | Writable | null | undefined)[],
-): Job {
-  const reports = (streams[3] as Readable | undefined)?.on("error", () => {});
-  return { ...runningProcess(tree, pid, exited, streams), reports };
+/** Settings made from outside would miss what the program starts at once. */
+function prepared({ command, args, cwd, env, cgroups = [] }: JobLaunch, bash: string): Launch {
+  return { command: bash, args: ["--norc", "-c", PREPARE, "bash", ...cgroups, "--", command, ...args], cwd, env };
 }

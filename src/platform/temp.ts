@@ -1,16 +1,19 @@
-import { createHash, randomBytes } from "node:crypto";
+import { randomBytes, randomUUID } from "node:crypto";
 import fs from "node:fs";
-import { chmod, lstat, readdir, rm } from "node:fs/promises";
+import { chmod, lstat, opendir, readdir, rmdir, unlink } from "node:fs/promises";
 import os from "node:os";
 import path from "node:path";
+import { sha256 } from "../digest.js";
 import { Failure } from "../errors.js";
 import { isAlive } from "./alive.js";
-import { isInside } from "./paths.js";
+import { attempt, succeeds } from "./files.js";
 
 /** Programs make sockets in TMPDIR, and a socket's whole path must fit in 104 bytes. */
-const LONGEST_HOME = 32;
+const MAX_HOME_LENGTH = 32;
 const GATEWAY_FOLDER = /^wg-([0-9a-f]{4})-(\d+)-[0-9a-f]{8}$/;
-const salt = randomBytes(16);
+const CONCURRENT_REMOVALS = 8;
+const REMOVAL_PASSES = 2;
+const salt = randomBytes(16).toString("hex");
 let ours: string | undefined;
 let hasSwept = false;
 
@@ -21,15 +24,16 @@ export function tempBase(): string {
 }
 
 /** A short real path, private to this user and this process, that cannot be worked out from `name`. Nothing is made. */
-export function tempDirFor(name: string): string {
-  return `${tempBase()}${path.sep}${digest(salt, name).slice(0, 12)}`;
+export function tempDirFor(name: string = randomUUID()): string {
+  return `${tempBase()}${path.sep}${sha256(salt + name).slice(0, 12)}`;
 }
 
 /** The folder of some gateway's temporary directories that holds a real path, if one does. */
 export function gatewayFolderOf(real: string): string | undefined {
-  const home = path.dirname(tempBase());
-  const [name = ""] = isInside(home, real) ? path.relative(home, real).split(path.sep) : [];
-  return GATEWAY_FOLDER.test(name) ? path.join(home, name) : undefined;
+  const base = tempBase();
+  const home = base.slice(0, base.lastIndexOf(path.sep) + 1);
+  const [name = ""] = real.startsWith(home) ? real.slice(home.length).split(path.sep, 1) : [];
+  return GATEWAY_FOLDER.test(name) ? home + name : undefined;
 }
 
 /** Makes the directory and its parent for this user alone, and refuses one that somebody else has put there. */
@@ -48,27 +52,36 @@ export function ensureTempDir(directory: string): void {
 /** Never rejects: what cannot be removed now is swept up by a later gateway. */
 export async function removeTempDir(directory: string): Promise<void> {
   await removeTree(directory);
-  try {
-    // Synchronous, so that it cannot come between the two steps of `ensureTempDir`.
-    if (path.dirname(directory) === ours) fs.rmdirSync(ours);
-  } catch {
-    // Another session still uses it.
-  }
+  // This fails while another session uses it. It is synchronous, so that it cannot come between the steps of `ensureTempDir`.
+  if (path.dirname(directory) === ours) attempt(() => fs.rmdirSync(tempBase()));
 }
 
 /** Removes what it can of a tree, read-only folders such as Go's module cache included. */
-export async function removeTree(directory: string): Promise<void> {
-  const remove = (): Promise<void> => rm(directory, { recursive: true, force: true, maxRetries: 2 });
-  await remove()
-    .catch(() => unlock(directory).then(remove))
-    .catch(() => {});
+export function removeTree(directory: string): Promise<void> {
+  return removeEntry(Buffer.from(directory)).catch(() => {});
 }
 
-async function unlock(directory: string): Promise<void> {
-  if (!(await lstat(directory)).isDirectory()) return;
-  await chmod(directory, 0o700);
-  for (const entry of await readdir(directory, { withFileTypes: true })) {
-    if (entry.isDirectory()) await unlock(path.join(directory, entry.name));
+/** Node's own `rm` starts on every entry at once, and all other work on files then waits behind it. Names are bytes. */
+async function removeEntry(place: Buffer): Promise<void> {
+  const stats = await lstat(place);
+  if (!stats.isDirectory()) return unlink(place);
+  if ((stats.mode & 0o700) !== 0o700) await chmod(place, 0o700);
+  // Some disks skip entries of a folder that changes while it is read.
+  for (let pass = 0; pass < REMOVAL_PASSES; pass++) {
+    const removals: Promise<void>[] = [];
+    for await (const entry of await opendir(place, { encoding: "latin1" })) {
+      const below = Buffer.concat([place, Buffer.from(path.sep + entry.name, "latin1")]);
+      removals.push((entry.isDirectory() ? removeEntry(below) : unlink(below)).catch(() => {}));
+      if (entry.isDirectory() || removals.length === CONCURRENT_REMOVALS) await Promise.all(removals.splice(0));
+    }
+    await Promise.all(removals);
+    if (
+      await rmdir(place).then(
+        () => true,
+        () => false,
+      )
+    )
+      return;
   }
 }
 
@@ -84,25 +97,15 @@ async function sweepLeftovers(): Promise<void> {
 }
 
 function tempHome(): string {
-  const usable = [os.tmpdir(), ...(process.platform === "win32" ? [] : ["/tmp"])].flatMap((candidate) => {
-    try {
-      fs.accessSync(candidate, fs.constants.W_OK);
-      return fs.realpathSync.native(candidate);
-    } catch {
-      return [];
-    }
-  });
-  return usable.find((candidate) => candidate.length <= LONGEST_HOME) ?? usable[0] ?? os.tmpdir();
+  const usable = [os.tmpdir(), ...(process.platform === "win32" ? [] : ["/tmp"])]
+    .filter((candidate) => succeeds(() => fs.accessSync(candidate, fs.constants.W_OK)))
+    .map((candidate) => fs.realpathSync.native(candidate));
+  return usable.find((candidate) => candidate.length <= MAX_HOME_LENGTH) ?? usable[0] ?? os.tmpdir();
 }
 
 /** Containers may share /tmp, and a process id means nothing outside its own. */
 function pidSpace(): string {
-  const link = "/proc/self/ns/pid";
-  return digest(fs.existsSync(link) ? fs.readlinkSync(link) : "").slice(0, 4);
-}
-
-function digest(...parts: (string | Buffer)[]): string {
-  return parts.reduce((hash, part) => hash.update(part), createHash("sha256")).digest("hex");
+  return sha256(attempt(() => fs.readlinkSync("/proc/self/ns/pid")) ?? "").slice(0, 4);
 }
 
 function isOurDirectory(stats: fs.Stats): boolean {

@@ -1,7 +1,8 @@
 # Ends what a gateway started, once the gateway is gone: the system then closes this script's input.
 # The first line is the tag in those processes' environment. Each later one is "+ GROUP" or "- GROUP".
 trap '' HUP INT TERM PIPE
-read -r tag
+# Without a tag, nothing was started yet, and every process would match.
+read -r tag || exit 0
 groups=' '
 while read -r change group; do
   case "$change$groups" in

@@ -9,9 +9,11 @@ export const OUR_TAG = `${randomBytes(6).toString("hex")}.`;
 const groups = new Set<number>();
 const holders = new Set<object>();
 let watchdog: ChildProcess | undefined;
+/** Settles once those that were let go have ended. Every release waits for it, whichever let them go. */
+let ended: Promise<void> = Promise.resolve();
 
-/** Keeps a watchdog running until `dismissWatchdog`. Should this process die, it ends all that was started. */
-export function summonWatchdog(holder: object): void {
+/** Keeps a watchdog running until `releaseWatchdog`. Should this process die, it ends all that was started. */
+export function holdWatchdog(holder: object): void {
   holders.add(holder);
   if (watchdog !== undefined || process.platform === "win32") return;
   const child = spawn("/bin/sh", [fileURLToPath(new URL("watchdog.sh", import.meta.url))], {
@@ -30,13 +32,16 @@ export function summonWatchdog(holder: object): void {
   child.stdin.write(`${OUR_TAG}\n${[...groups].map((group) => `+ ${group}\n`).join("")}`);
 }
 
-export async function dismissWatchdog(holder: object): Promise<void> {
+export async function releaseWatchdog(holder: object): Promise<void> {
   holders.delete(holder);
   const child = watchdog;
-  if (holders.size > 0 || child === undefined) return;
-  watchdog = undefined;
-  child.ref();
-  await new Promise((resolve) => child.once("close", resolve).kill("SIGKILL"));
+  if (holders.size === 0 && child !== undefined) {
+    watchdog = undefined;
+    child.ref();
+    const closed = new Promise<void>((resolve) => child.once("close", () => resolve()).kill("SIGKILL"));
+    ended = ended.then(() => closed);
+  }
+  await ended;
 }
 
 export function watchGroup(group: number): void {

@@ -1,5 +1,8 @@
-/** Whether all of `text` matches a pattern in which `*` is any run of characters and `?` is any one. */
-export function matchesGlob(pattern: string, text: string): boolean {
+/**
+ * Whether all of `text` matches a pattern in which `*` is any run of characters and `?` is any one.
+ * `isLiteral` names the places in the pattern at which those two stand only for themselves.
+ */
+export function matchesGlob(pattern: string, text: string, isLiteral?: (index: number) => boolean): boolean {
   // Only the last star is ever retried, so no pattern takes more than quadratic time.
   let inPattern = 0;
   let inText = 0;
@@ -8,11 +11,12 @@ export function matchesGlob(pattern: string, text: string): boolean {
   const widthAt = (index: number): number => ((text.codePointAt(index) ?? 0) > 0xffff ? 2 : 1);
   while (inText < text.length) {
     const expected = pattern[inPattern];
-    if (expected === "*") {
+    const isWild = (expected === "*" || expected === "?") && !isLiteral?.(inPattern);
+    if (isWild && expected === "*") {
       star = inPattern++;
       starMatchedUpTo = inText;
-    } else if (expected === "?" || expected === text[inText]) {
-      inText += expected === "?" ? widthAt(inText) : 1;
+    } else if (isWild || expected === text[inText]) {
+      inText += isWild ? widthAt(inText) : 1;
       inPattern++;
     } else if (star >= 0) {
       inPattern = star + 1;
@@ -20,6 +24,6 @@ export function matchesGlob(pattern: string, text: string): boolean {
       inText = starMatchedUpTo;
     } else return false;
   }
-  while (pattern[inPattern] === "*") inPattern++;
+  while (pattern[inPattern] === "*" && !isLiteral?.(inPattern)) inPattern++;
   return inPattern === pattern.length;
 }

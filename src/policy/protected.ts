@@ -1,97 +1,33 @@
-import { existsSync } from "node:fs";
 import { homedir } from "node:os";
 import path from "node:path";
+import { FifoMap } from "toad-cache";
+import { includedBy } from "../git/includes.js";
+import { looksLikeGitDirectory } from "../git/repository.js";
+import { hasEntry } from "../platform/files.js";
 import { foldName } from "../platform/names.js";
 import { configHome, isInside } from "../platform/paths.js";
-import { gatewayFolderOf } from "../platform/temp.js";
-import type { Confinement } from "./confinement.js";
+import { DiskView, Remembered } from "../platform/remembered.js";
+import type { CallContext } from "./context.js";
 import { IGNORE_FILES } from "./ignore-file.js";
-import { realPathOrSame } from "./real-path.js";
+import { foldersAbove, readableNamesIn, realPathOrSame, realPathsIn } from "../platform/real-path.js";
 
-const HOME_CREDENTIALS = [
-  ".ssh",
-  ".gnupg",
-  ".aws",
-  ".azure",
-  ".kube",
-  ".docker/config.json",
-  ".netrc",
-  ".git-credentials",
-  ".pgpass",
-  ".pypirc",
-  ".vault-token",
-  ".password-store",
-  ".cargo/credentials",
-  ".cargo/credentials.toml",
-  ".gem/credentials",
-  ".terraform.d/credentials.tfrc.json",
-  ".local/share/keyrings",
-  "Library/Keychains",
-  ".claude/.credentials.json",
-  ".codex/auth.json",
-  ".gemini/oauth_creds.json",
-];
-const CONFIG_CREDENTIALS = ["gh", "glab-cli", "gcloud", "op", "git/credentials", "goose/secrets.yaml"];
 const MAX_FOLDERS = 20_000;
-
-/** Package managers' settings, which may hold a registry's token. Commands get them without it; file tools, not at all. */
-export const REGISTRY_SETTINGS = {
-  home: [
-    ".npmrc",
-    ".yarnrc",
-    ".yarnrc.yml",
-    ".pip/pip.conf",
-    ".cargo/config.toml",
-    ".m2/settings.xml",
-    ".gradle/gradle.properties",
-  ],
-  config: ["pip/pip.conf", "uv/uv.toml", "pnpm/rc", "go/env"],
-};
+const usersSettings = new Remembered<string[]>(16);
+const linkedSettings = new Remembered<string[]>(2000);
 
 /** The names in a git directory that decide what git runs, or where it looks for that. */
-export const GIT_CONTROLS = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
+const GIT_CONTROLS = ["config", "config.worktree", "hooks", "commondir", "gitdir"];
 
-/** The real paths of the user's credential folders and files, whether or not they exist. */
-export function credentialPaths(): string[] {
-  const configs = new Set([configHome(), path.join(homedir(), ".config")]);
-  return [
-    ...realPathsIn(homedir(), HOME_CREDENTIALS),
-    ...[...configs].flatMap((directory) => realPathsIn(directory, CONFIG_CREDENTIALS)),
-  ];
-}
-
-/** The places that are closed to a session even inside its root. Make a new one for each call. */
+/** The files that a session may read and not change, even inside its root. Make a new one for each call. */
 export class Protections {
-  readonly #confinement: Confinement;
-  readonly #stateDir: string;
-  readonly #credentials = [
-    ...credentialPaths(),
-    ...realPathsIn(homedir(), REGISTRY_SETTINGS.home),
-    ...realPathsIn(configHome(), REGISTRY_SETTINGS.config),
-    // It holds the environment of the gateway and of other sessions' commands.
-    "/proc",
-  ].map(foldName);
-  readonly #linked = new Map<string, string[]>();
+  readonly #context: CallContext;
+  readonly #disk: DiskView;
+  readonly #linked = new FifoMap<string[]>(MAX_FOLDERS);
   #settings: string[] | undefined;
 
-  constructor(confinement: Confinement) {
-    this.#confinement = confinement;
-    this.#stateDir = foldName(confinement.stateDir);
-  }
-
-  /** Why the session may not use this path at all, given the directories granted for that use. */
-  whyHidden(real: string, granted: readonly string[]): string | undefined {
-    const { root, tempDir } = this.#confinement;
-    if (isInside(tempDir, real)) return undefined;
-    // A root may lie in one, as when a session's command starts a gateway of its own.
-    const temporary = gatewayFolderOf(real);
-    if (temporary !== undefined && !isInside(temporary, root ?? "")) return "belongs to another session";
-    const folded = foldName(real);
-    if (isInside(this.#stateDir, folded)) return "is in the gateway's state directory";
-    const store = this.#credentials.find((place) => isInside(place, folded));
-    if (store === undefined) return undefined;
-    const isNamed = granted.some((grant) => isInside(store, foldName(grant)) && isInside(grant, real));
-    return isNamed ? undefined : "holds credentials, and is closed unless policy.paths names it";
+  constructor(context: CallContext, disk = new DiskView()) {
+    this.#context = context;
+    this.#disk = disk;
   }
 
   /** Why no tool may change this path. Letter case never matters, since the disk may ignore it. */
@@ -101,29 +37,55 @@ export class Protections {
     if (names.some((name) => IGNORE_FILES.includes(name))) return "is an ignore file, which only the user may change";
     if (isGitControl(absolutePath, names))
       return "is part of git's hooks or configuration, which only the user may change";
-    const { root } = this.#confinement;
-    this.#settings ??= [...userSettings(this.#confinement), ...(root === undefined ? [] : this.#linkedFrom(root))];
-    return [...this.#settings, ...this.#linkedFrom(path.dirname(absolutePath))].some((place) => isInside(place, folded))
-      ? "is configuration, which only the user may change"
-      : undefined;
+    const { root, configFile } = this.#context;
+    const folder = path.dirname(absolutePath);
+    this.#settings ??= usersSettings.get(
+      `${configFile}\0${this.#disk.userFolders}`,
+      () => userSettings(configFile),
+      this.#disk,
+    );
+    const holdsIt = (place: string): boolean => isInside(place, folded);
+    const isSettings =
+      this.#settings.some(holdsIt) ||
+      this.#linkedFrom(folder).some(holdsIt) ||
+      (root !== undefined && !isInside(root, folder) && this.#linkedFrom(root).some(holdsIt));
+    return isSettings ? "is configuration, which only the user may change" : undefined;
   }
 
   /** The real paths of the settings in a folder and above it: each may be a link to a file with an ordinary name. */
   #linkedFrom(folder: string): string[] {
     const known = this.#linked.get(folder);
     if (known) return known;
-    const own = [...IGNORE_FILES, ".git/config"]
-      .map((name) => path.join(folder, name))
-      .filter((file) => existsSync(file));
-    const above = path.dirname(folder) === folder ? [] : this.#linkedFrom(path.dirname(folder));
-    const linked = [...above, ...own.map((file) => foldName(realPathOrSame(file)))];
-    if (this.#linked.size >= MAX_FOLDERS) this.#linked.clear();
+    // A walk comes to each folder once, from its parent, so only where it starts is worth keeping for later calls.
+    const above = this.#linked.get(path.dirname(folder));
+    const linked = above
+      ? [...above, ...settingsOf(folder)]
+      : linkedSettings.get(
+          `${folder}\0${this.#disk.userFolders}`,
+          () => [folder, ...foldersAbove(folder)].flatMap(settingsOf),
+          this.#disk,
+        );
     this.#linked.set(folder, linked);
     return linked;
   }
 }
 
-function userSettings({ configFile }: Confinement): string[] {
+function settingsOf(folder: string): string[] {
+  return [...IGNORE_FILES, ".git/config"]
+    .filter((name) => hasEntry(folder, name))
+    .map((name) => path.join(folder, name))
+    .flatMap((file) => (path.basename(file) === "config" ? [file, ...gitControlsBeside(file)] : file))
+    .map((file) => foldName(realPathOrSame(file)));
+}
+
+/** The files that a repository's configuration includes, and the scripts that its hooks are links to. */
+function gitControlsBeside(configFile: string): string[] {
+  const hooks = path.join(configFile, "../hooks");
+  const names = readableNamesIn(hooks).filter((name) => !name.endsWith(".sample"));
+  return [...includedBy(configFile), hooks, ...names.map((name) => path.join(hooks, name))];
+}
+
+function userSettings(configFile: string | undefined): string[] {
   return [
     ...(configFile === undefined ? [] : [configFile, realPathOrSame(configFile)]),
     ...realPathsIn(configHome(), ["workgate/gateway.config.json", "git/config"]),
@@ -132,31 +94,28 @@ function userSettings({ configFile }: Confinement): string[] {
 }
 
 function isGitControl(absolutePath: string, names: string[]): boolean {
-  if (names.at(-1) === ".git") return true;
+  // The second is the one hook that `git status` runs, and core.hooksPath may name any folder.
+  if (names.at(-1) === ".git" || names.at(-1) === "post-index-change") return true;
   // Submodules and linked worktrees keep their git directories inside the main one, under any name.
   const inNested = (index: number): boolean =>
     names
       .slice(0, index)
       .join("/")
       .search(/\/\.git\/(modules|worktrees)\//) >= 0;
-  const parts = absolutePath.split(path.sep);
-  return names.some(
-    (name, index) =>
-      GIT_CONTROLS.includes(name) &&
-      (names[index - 1] === ".git" || inNested(index) || isGitDirectory(parts.slice(0, index).join(path.sep))),
-  );
-}
-
-/** A bare repository, or one made with `--separate-git-dir`, has no name to know it by. */
-function isGitDirectory(directory: string): boolean {
-  const has = (name: string): boolean => existsSync(directory + path.sep + name);
-  return has("HEAD") && (has("objects") || has("commondir"));
-}
-
-function realPathsIn(directory: string, names: readonly string[]): string[] {
-  const real = realPathOrSame(directory);
-  return names.map((name) => {
-    const place = path.join(real, name);
-    return existsSync(path.join(real, name.replace(/\/.*/, ""))) ? realPathOrSame(place) : place;
+  return names.some((name, index) => {
+    const folder = (): string => absolutePath.split(path.sep).slice(0, index).join(path.sep);
+    if (name === "head" || name === "objects") return completesGitDirectory(folder(), name);
+    return GIT_CONTROLS.includes(name) && (names[index - 1] === ".git" || inNested(index) || isGitDirectory(folder()));
   });
+}
+
+/** A git directory could be built with its configuration first, while nothing yet marks it as one. */
+function completesGitDirectory(directory: string, name: "head" | "objects"): boolean {
+  const has = (entry: string): boolean => hasEntry(directory, entry);
+  if (isGitDirectory(directory)) return false;
+  return name === "head" ? has("commondir") || (has("objects") && has("config")) : has("HEAD") && has("config");
+}
+
+function isGitDirectory(directory: string): boolean {
+  return looksLikeGitDirectory((name) => hasEntry(directory, name));
 }

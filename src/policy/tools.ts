@@ -8,12 +8,15 @@ export function allowsToolName({ tools }: Policy, name: string): boolean {
   return tools.allow.every((list) => list.some(matches));
 }
 
-/** The rule that holds an allowed tool for a person, if any. */
-export function askRuleFor({ tools }: Policy, name: string): string | undefined {
-  return tools.ask.length === 0 ? undefined : tools.ask.find((pattern) => matchesGlob(pattern, name));
+/** The rules that hold an allowed tool for a person. */
+export function askRulesFor({ tools }: Policy, name: string): readonly string[] {
+  return tools.ask.length === 0 ? tools.ask : tools.ask.filter((pattern) => matchesGlob(pattern, name));
 }
 
 /** Under any of these, only listed names may be called: a server might take another spelling of a refused one. */
 export function needsListedNames(policy: Policy): boolean {
-  return policy.readOnly || hasRules(policy.tools);
+  return policy.readOnly || policy.hasArgumentRules || hasRules(policy.tools);
 }
+
+/** The gateway's own tool that gives what `limits.resultBytes` cut off. It exists only under that limit. */
+export const READ_CUT_RESULT = "read_cut_result";

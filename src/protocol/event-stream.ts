@@ -6,14 +6,14 @@ const SPACE = 0x20;
 const COLON = 0x3a;
 const LINE_FEED = Buffer.of(LF);
 /** A byte-order mark, read as Latin-1. */
-const MARK = /^\xef\xbb\xbf/;
+const BYTE_ORDER_MARK = /^\xef\xbb\xbf/;
 /** Longer than any field that means something, even behind a byte-order mark. */
-const LONGEST_NAME = 16;
-const LONGEST_VALUE = 8192;
+const MAX_NAME_LENGTH = 16;
+const MAX_VALUE_LENGTH = 8192;
 
-/** Reads one `text/event-stream` body. The data of an event past the limit is not kept, and the stream carries on. */
+/** Reads one `text/event-stream` body. Unlike eventsource-parser, it carries on after an event that is past the limit. */
 export class EventStreamParser {
-  /** As of the last whole event, and byte for byte, since it goes back in a header. Empty when the server cleared it. */
+  /** The id of the last whole event, kept byte for byte since it goes back in a header. It is empty if the server cleared it. */
   lastEventId: string | undefined;
   retryMs: number | undefined;
   private readonly data: FrameBuffer;
@@ -60,19 +60,19 @@ export class EventStreamParser {
   private read(chunk: Buffer, start: number, end: number): void {
     let at = start;
     for (; this.within === "name" && at < end; at++) {
-      if (chunk[at] === COLON || this.name.length > LONGEST_NAME) this.endName();
+      if (chunk[at] === COLON || this.name.length > MAX_NAME_LENGTH) this.endName();
       else this.name += String.fromCharCode(chunk[at] as number);
     }
     if (at === end) return;
     if (this.within === "gap" && chunk[at] === SPACE) at++;
     this.within = "value";
     if (this.name === "data") this.pieces.push(chunk.subarray(at, end));
-    else if (this.value.length <= LONGEST_VALUE)
-      this.value += chunk.toString("latin1", at, Math.min(end, at + LONGEST_VALUE + 1));
+    else if (this.value.length <= MAX_VALUE_LENGTH)
+      this.value += chunk.toString("latin1", at, Math.min(end, at + MAX_VALUE_LENGTH + 1));
   }
 
   private endName(): void {
-    if (this.isFirstLine) this.name = this.name.replace(MARK, "");
+    if (this.isFirstLine) this.name = this.name.replace(BYTE_ORDER_MARK, "");
     this.within = "gap";
     if (this.name !== "data") return;
     if (this.hasData) this.pieces.push(LINE_FEED);
@@ -87,8 +87,8 @@ export class EventStreamParser {
     this.within = "name";
     this.isFirstLine = false;
     if (isBlank) this.endEvent();
-    else if (name === "event") this.type = value.slice(0, LONGEST_VALUE);
-    else if (name === "id" && !value.includes("\0")) this.id = value.length > LONGEST_VALUE ? "" : value;
+    else if (name === "event") this.type = value.slice(0, MAX_VALUE_LENGTH);
+    else if (name === "id" && !value.includes("\0")) this.id = value.length > MAX_VALUE_LENGTH ? "" : value;
     else if (name === "retry" && /^\d{1,15}$/.test(value)) this.retryMs = Number(value);
   }
 

@@ -3,9 +3,11 @@ import { type Head, HeadFinder } from "./head.js";
 /** A message's text or, if it was past the limit, what could be made out as it went by. */
 export type Frame = string | Head;
 
-/** A chunk costs some hundred bytes however short it is, so this many are joined into one. */
-const MOST_LOOSE_CHUNKS = 4096;
-let workbench: WeakRef<Buffer> | undefined;
+/** Messages shorter than this are most of all, and are left out of every count of memory. */
+export const SMALL_MESSAGE_LENGTH = 64 << 10;
+/** A chunk costs about a hundred bytes of memory however short it is, so this many are joined into one. */
+const MAX_LOOSE_CHUNKS = 4096;
+let decodeBuffer: WeakRef<Buffer> | undefined;
 
 /** Gathers the bytes of one message at a time, and keeps none of a message that passes the limit. */
 export class FrameBuffer {
@@ -16,23 +18,22 @@ export class FrameBuffer {
 
   constructor(private readonly limit: () => number) {}
 
-  get isEmpty(): boolean {
-    return this.size === 0;
+  get length(): number {
+    return this.size;
   }
 
-  get overflowed(): boolean {
-    return this.finder !== undefined;
-  }
-
-  push(chunk: Buffer): void {
+  /** Says whether this is the chunk with which the message has stopped being small. */
+  push(chunk: Buffer): boolean {
+    const wasSmall = this.size < SMALL_MESSAGE_LENGTH;
     this.size += chunk.length;
     if (!this.finder && this.size > this.limit()) {
       this.finder = new HeadFinder();
       for (const earlier of this.chunks.splice(0)) this.finder.push(earlier);
     }
     if (this.finder) this.finder.push(chunk);
-    else if (this.chunks.push(chunk) - this.joined === MOST_LOOSE_CHUNKS)
+    else if (this.chunks.push(chunk) - this.joined === MAX_LOOSE_CHUNKS)
       this.chunks.push(Buffer.concat(this.chunks.splice(this.joined++)));
+    return wasSmall && this.size >= SMALL_MESSAGE_LENGTH;
   }
 
   take(): Frame {
@@ -48,7 +49,7 @@ export class FrameBuffer {
 /** Splits a byte stream at line feeds. Blank lines are skipped. */
 export class LineSplitter {
   private readonly partial: FrameBuffer;
-  private sinceRest = 0;
+  private linesSincePause = 0;
 
   constructor(
     private readonly limit: () => number,
@@ -57,19 +58,24 @@ export class LineSplitter {
     this.partial = new FrameBuffer(limit);
   }
 
-  /** It stops after every `restEvery` lines, and gives the bytes that it has not taken, which may be none. */
-  push(chunk: Buffer, restEvery = Number.POSITIVE_INFINITY): Buffer | undefined {
+  /** The bytes of the line that has begun. */
+  get partialLength(): number {
+    return this.partial.length;
+  }
+
+  /** It stops after every `pauseEvery` lines, and gives the bytes that it has not taken, which may be none. */
+  push(chunk: Buffer, pauseEvery = Number.POSITIVE_INFINITY): Buffer | undefined {
     let start = 0;
     for (let end = chunk.indexOf(0x0a); end >= 0; end = start < chunk.length ? chunk.indexOf(0x0a, start) : -1) {
-      if (this.partial.isEmpty && end - start <= this.limit())
+      if (this.partial.length === 0 && end - start <= this.limit())
         this.emit(withoutMark(chunk.toString("utf8", start, end)));
       else {
         this.partial.push(chunk.subarray(start, end));
         this.emit(this.partial.take());
       }
       start = end + 1;
-      if (++this.sinceRest < restEvery) continue;
-      this.sinceRest = 0;
+      if (++this.linesSincePause < pauseEvery) continue;
+      this.linesSincePause = 0;
       return chunk.subarray(start);
     }
     if (start < chunk.length) this.partial.push(chunk.subarray(start));
@@ -88,11 +94,12 @@ export class LineSplitter {
 
 /** Joins chunks in a buffer that is used again, since a new one for each large message piles up faster than it is collected. */
 function decode(chunks: readonly Buffer[], size: number): string {
-  let room = workbench?.deref();
-  if (!room || room.length < size) workbench = new WeakRef((room = Buffer.allocUnsafeSlow(Math.ceil(size * 1.25))));
+  let buffer = decodeBuffer?.deref();
+  if (!buffer || buffer.length < size)
+    decodeBuffer = new WeakRef((buffer = Buffer.allocUnsafeSlow(Math.ceil(size * 1.25))));
   let length = 0;
-  for (const chunk of chunks) length += chunk.copy(room, length);
-  return room.toString("utf8", 0, length);
+  for (const chunk of chunks) length += chunk.copy(buffer, length);
+  return buffer.toString("utf8", 0, length);
 }
 
 /** .NET and PowerShell begin their output with a byte-order mark. */

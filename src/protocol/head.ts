@@ -5,7 +5,7 @@ export interface Head {
   readonly isResponse: boolean;
 }
 
-const MOST_KEPT = 1024;
+const MAX_KEPT_BYTES = 1024;
 const QUOTE = 0x22;
 const BACKSLASH = 0x5c;
 const BYTE_ORDER_MARK = [0xef, 0xbb, 0xbf];
@@ -15,7 +15,7 @@ const BODY_MEMBER = /^"(?:result|error)"\s*:/;
 
 /** Follows a message's outermost members as its bytes pass, in constant memory. Many servers write the id last. */
 export class HeadFinder {
-  private readonly kept = Buffer.allocUnsafe(MOST_KEPT);
+  private readonly kept = Buffer.allocUnsafe(MAX_KEPT_BYTES);
   private length = 0;
   private depth = 0;
   private inString = false;
@@ -42,7 +42,7 @@ export class HeadFinder {
         this.endMember();
         continue;
       }
-      if (this.length < MOST_KEPT && !this.done) this.kept[this.length++] = byte;
+      if (this.length < MAX_KEPT_BYTES && !this.done) this.kept[this.length++] = byte;
     }
   }
 
@@ -62,7 +62,7 @@ export class HeadFinder {
     // Most members are passed over by the length of their key, without being made into text.
     if (length < 6 || (kept[3] !== QUOTE && kept[6] !== QUOTE && kept[7] !== QUOTE)) return;
     const text = kept.toString("utf8", 0, length);
-    if (length < MOST_KEPT) this.id = ID_MEMBER.exec(text)?.[1] ?? this.id;
+    if (length < MAX_KEPT_BYTES) this.id = ID_MEMBER.exec(text)?.[1] ?? this.id;
     this.isResponse ||= BODY_MEMBER.test(text);
   }
 }

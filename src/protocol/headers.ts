@@ -18,7 +18,7 @@ export function encodeHeader(value: string): string {
 /** Gives `undefined` for a header that is absent or malformed. */
 export function decodeHeader(header: string | undefined): string | undefined {
   const encoded = header?.startsWith("=?") ? ENCODED.exec(header)?.[1] : undefined;
-  if (encoded === undefined) return header;
+  if (encoded === undefined) return header === undefined || /[^\t\x20-\x7e]/.test(header) ? undefined : header;
   return BASE64.test(encoded) ? Buffer.from(encoded, "base64").toString() : undefined;
 }
 

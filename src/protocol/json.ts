@@ -19,7 +19,7 @@ export interface Scan {
   /** Levels of nesting, the outermost included. */
   readonly depth: number;
   /** There were more members or elements than were asked for, and the rest are left out. */
-  readonly crowded: boolean;
+  readonly isTruncated: boolean;
 }
 
 const QUOTE = 0x22;
@@ -33,13 +33,13 @@ const CLOSE_OBJECT = 0x7d;
 const SCALAR = /-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][+-]?\d+)?|true|false|null/y;
 // The repetition is capped, since the engine keeps a note of each one and would run out of stack.
 const STRING_RUN = /[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[\da-fA-F]{4})[^"\\\x00-\x1f]*){0,512}/y;
-const SHORT_STRING = 48;
-/** One byte for each open level. Every scan starts with this one, since none runs inside another. */
-const USUAL_CLOSERS: Uint8Array = new Uint8Array(256);
+const SHORT_STRING_LENGTH = 48;
+/** The closing bracket of each open level. All scans share this array, since none runs inside another. */
+const SHARED_CLOSERS: Uint8Array = new Uint8Array(256);
 
-/** Accepts exactly what `JSON.parse` accepts, and throws a `SyntaxError` otherwise. It keeps at most `room` spans. */
-export function scan(text: string, room = 2 ** 30 - 1): Scan {
-  return new Scanner(text, room).scan();
+/** Accepts exactly what `JSON.parse` accepts, and throws a `SyntaxError` otherwise. It keeps at most `maxSpans` spans. */
+export function scan(text: string, maxSpans = 2 ** 30 - 1): Scan {
+  return new Scanner(text, maxSpans).scan();
 }
 
 class Scanner {
@@ -48,7 +48,7 @@ class Scanner {
 
   constructor(
     private readonly text: string,
-    private room: number,
+    private spansLeft: number,
   ) {}
 
   scan(): Scan {
@@ -58,7 +58,7 @@ class Scanner {
     if (!members && !elements) this.skipValue(0);
     this.peek();
     if (this.at < this.text.length) throw this.fault();
-    return { members, elements, depth: this.deepest, crowded: this.room < 0 };
+    return { members, elements, depth: this.deepest, isTruncated: this.spansLeft < 0 };
   }
 
   private readObject(level: number): Member[] {
@@ -76,7 +76,7 @@ class Scanner {
       const valueStart = this.at;
       const inner = opens ? this.readObject(level + 1) : undefined;
       if (!opens) this.skipValue(level);
-      if (--this.room < 0) continue;
+      if (--this.spansLeft < 0) continue;
       members.push({
         key,
         text: this.text.slice(valueStart, this.at),
@@ -94,14 +94,14 @@ class Scanner {
       this.peek();
       const start = this.at;
       this.skipValue(1);
-      if (--this.room >= 0) elements.push(this.text.slice(start, this.at));
+      if (--this.spansLeft >= 0) elements.push(this.text.slice(start, this.at));
     } while (this.continues(CLOSE_ARRAY));
     return elements;
   }
 
   /** A loop with a stack of its own, so that no depth overflows the real one. */
   private skipValue(level: number): void {
-    let closers = USUAL_CLOSERS;
+    let closers = SHARED_CLOSERS;
     let open = 0;
     for (;;) {
       const next = this.peek();
@@ -132,7 +132,7 @@ class Scanner {
     const { text } = this;
     if (text.charCodeAt(this.at) !== QUOTE) throw this.fault();
     let at = this.at + 1;
-    for (const end = Math.min(at + SHORT_STRING, text.length); at < end; at++) {
+    for (const end = Math.min(at + SHORT_STRING_LENGTH, text.length); at < end; at++) {
       const code = text.charCodeAt(at);
       if (code === BACKSLASH || code < 0x20) break;
       if (code !== QUOTE) continue;

@@ -1,7 +1,7 @@
 import { type Member, scan } from "./json.js";
 
 /** V8 copies a slice this short. A longer one would keep its whole message alive. */
-const LONGEST_COPIED_SLICE = 14;
+const MAX_COPIED_SLICE_LENGTH = 14;
 
 export const NO_MEMBERS: readonly Member[] = [];
 
@@ -22,7 +22,9 @@ export function valueAt(members: readonly Member[], key: string): unknown {
 export function stringAt(members: readonly Member[], key: string): string | undefined {
   const text = memberNamed(members, key)?.text;
   if (!text?.startsWith('"')) return undefined;
-  return text.length <= LONGEST_COPIED_SLICE && !text.includes("\\") ? text.slice(1, -1) : (JSON.parse(text) as string);
+  return text.length <= MAX_COPIED_SLICE_LENGTH && !text.includes("\\")
+    ? text.slice(1, -1)
+    : (JSON.parse(text) as string);
 }
 
 /** The members of an object, or none if it is something else. */

@@ -1,4 +1,4 @@
-import { messageOf } from "../errors.js";
+import { type ErrorCode, messageOf } from "../errors.js";
 import { type Head, headOf } from "./head.js";
 import { type Member, type Scan, scan } from "./json.js";
 import { memberNamed, membersOf, NO_MEMBERS, objectText, stringAt, valueAt } from "./members.js";
@@ -64,25 +64,29 @@ export interface Batch {
   readonly messages: readonly Message[];
 }
 
-const MOST_IN_BATCH = 1024;
-/** Each costs some twenty times its shortest text. Keys inside `arguments` and `content` are not counted. */
-const MOST_ENVELOPE_KEYS = 100_000;
+const MAX_BATCH_MESSAGES = 1024;
+/** A key in memory costs about twenty times its shortest text. Keys inside `arguments` and `content` are not counted. */
+const MAX_ENVELOPE_KEYS = 100_000;
 const ENVELOPE = ["jsonrpc", "id", "method", "params"];
 
-/** Never throws. `nesting` binds requests only. */
+/** Never throws. The limit on `nesting` applies only to requests and notifications. */
 export function readMessage(text: string, nesting = Number.POSITIVE_INFINITY): Message | Batch {
   let scanned: Scan;
   try {
-    scanned = scan(text, MOST_ENVELOPE_KEYS);
+    scanned = scan(text, MAX_ENVELOPE_KEYS);
   } catch (error) {
     return unreadable(text, PARSE_ERROR, `The message is ${messageOf(error)}.`);
   }
   const { elements } = scanned;
   if (!elements?.length) return classify(text, scanned, nesting);
-  if (elements.length > MOST_IN_BATCH)
-    return unreadable(text, INVALID_REQUEST, `A batch can hold ${MOST_IN_BATCH} messages. Send fewer at a time.`);
-  const share = Math.floor(MOST_ENVELOPE_KEYS / elements.length);
+  if (elements.length > MAX_BATCH_MESSAGES)
+    return unreadable(text, INVALID_REQUEST, `A batch can hold ${MAX_BATCH_MESSAGES} messages. Send fewer at a time.`);
+  const share = Math.floor(MAX_ENVELOPE_KEYS / elements.length);
   return { kind: "batch", messages: elements.map((element) => classify(element, scan(element, share), nesting)) };
+}
+
+export function messagesOf(message: Message | Batch): readonly Message[] {
+  return message.kind === "batch" ? message.messages : [message];
 }
 
 export function tooLarge(head: Head, limit: number): Unreadable {
@@ -93,8 +97,8 @@ export function tooLarge(head: Head, limit: number): Unreadable {
   return { kind: "unreadable", ...head, error, tooLarge: true };
 }
 
-function classify(text: string, { members, depth, crowded }: Scan, nesting: number): Message {
-  if (crowded)
+function classify(text: string, { members, depth, isTruncated }: Scan, nesting: number): Message {
+  if (isTruncated)
     return unreadable(text, INVALID_REQUEST, "The message has too many keys outside its arguments or content.");
   if (!members || memberNamed(members, "jsonrpc")?.text !== '"2.0"') {
     return unreadable(text, INVALID_REQUEST, 'A message must be an object with "jsonrpc": "2.0".');
@@ -164,6 +168,11 @@ export function outcomeFrom(kind: Outcome["kind"], members: readonly Member[]): 
 
 export function errorOf({ code, message, data }: Pick<RpcError, "code" | "message"> & { data?: unknown }): Outcome {
   return { ...resultOf({ code, message, data }), kind: "error" };
+}
+
+/** The JSON-RPC error for a failure of the gateway's own. */
+export function failureErrorOf(code: ErrorCode, message: string): Outcome {
+  return errorOf({ code: INTERNAL_ERROR, message, data: { "workgate/error": { code } } });
 }
 
 export function errorCodeOf(outcome: Outcome): number | undefined {

@@ -18,7 +18,7 @@ const PRIMITIVES: readonly unknown[] = ["string", "integer", "boolean"];
 /** Keywords that hold instances, and keywords that hold schemas by name. In neither is a key an annotation. */
 const INSTANCES = ["default", "const", "enum", "examples"];
 const BY_NAME = ["properties", "patternProperties", "dependentSchemas", "dependencies", "$defs", "definitions"];
-const DEEPEST = 256;
+const MAX_SCHEMA_DEPTH = 256;
 
 /** Why a tool's marks are invalid, if they are. */
 export function faultOfMarks(definition: string): string | undefined {
@@ -29,7 +29,7 @@ export function faultOfMarks(definition: string): string | undefined {
 export function paramHeaders(definition: string, params: readonly Member[]): Record<string, string> {
   return Object.fromEntries(
     mirrored(definition, params).flatMap(({ header, text }) =>
-      text === undefined ? [] : [[header.toLowerCase(), encodeHeader(spelled(text))]],
+      text === undefined ? [] : [[header.toLowerCase(), encodeHeader(headerValueOf(text))]],
     ),
   );
 }
@@ -49,13 +49,13 @@ export function verifyParamHeaders(
 }
 
 function agrees(header: string, text: string): boolean {
-  const value = /^[\t\x20-\x7e]*$/.test(header) ? decodeHeader(header) : undefined;
+  const value = decodeHeader(header);
   if (value === undefined) return false;
-  return spelled(text) === (DECIMAL.test(text) && DECIMAL.test(value) ? spelled(value) : value);
+  return headerValueOf(text) === (DECIMAL.test(text) && DECIMAL.test(value) ? headerValueOf(value) : value);
 }
 
 /** `42.0` is 42, and an integer too large for a double keeps its digits. */
-function spelled(text: string): string {
+function headerValueOf(text: string): string {
   if (text.startsWith('"')) return JSON.parse(text) as string;
   return DECIMAL.test(text) && Math.abs(Number(text)) <= Number.MAX_SAFE_INTEGER ? String(Number(text)) : text;
 }
@@ -92,7 +92,7 @@ function faultOf(marks: readonly Mark[]): string | undefined {
 function marksOf(definition: string): Mark[] {
   const marks: Mark[] = [];
   const visit = (schema: unknown, path: Mark["path"], depth: number): void => {
-    if (depth > DEEPEST) return;
+    if (depth > MAX_SCHEMA_DEPTH) return;
     if (Array.isArray(schema)) for (const each of schema) visit(each, undefined, depth + 1);
     if (!isRecord(schema)) return;
     for (const [keyword, value] of Object.entries(schema)) {

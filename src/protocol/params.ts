@@ -6,6 +6,9 @@ import { CAPABILITIES_KEY, CLIENT_INFO_KEY, LOG_LEVEL_KEY, VERSION_KEY } from ".
 export const WORKING_DIR_KEY = "agent-working-dir";
 export const SESSION_ID_KEY = "agent-session-id";
 export const CODEX_SANDBOX_KEY = "codex/sandbox-state-meta";
+export const CLAUDE_TOOL_USE_KEY = "claudecode/toolUseId";
+/** The unlisted tool by which Claude Code's hook says who makes the next call. */
+export const CALLER_TOOL = "workgate_caller";
 
 /** A request's `params`, taken apart into what the gateway reads and what it passes on. */
 export interface Params {
@@ -17,7 +20,9 @@ export interface Params {
   readonly directory: unknown;
   readonly sessionId: string | undefined;
   readonly threadId: string | undefined;
-  // The rest are source texts.
+  /** The id by which Claude Code's hook knows this call. */
+  readonly toolUseId: string | undefined;
+  // The fields below hold JSON source text.
   readonly progressToken: string | undefined;
   readonly version: string | undefined;
   readonly capabilities: string | undefined;
@@ -27,7 +32,7 @@ export interface Params {
 
 const READ_KEYS = ["name", "arguments", "_meta", "uri", "ref", "requestState", "inputResponses"];
 const SPELLINGS = new Map(READ_KEYS.map((key) => [key.toLowerCase(), key]));
-export const LONGEST_SESSION_ID = 512;
+export const MAX_SESSION_ID_LENGTH = 512;
 
 type Draft = { -readonly [Key in keyof Params]: Params[Key] };
 
@@ -59,14 +64,14 @@ export function repeatedKey(key: string): RpcError {
 }
 
 export function isSessionId(id: unknown): id is string {
-  return typeof id === "string" && id !== "" && id.length <= LONGEST_SESSION_ID && !/[\0\p{Cs}]/u.test(id);
+  return typeof id === "string" && id !== "" && id.length <= MAX_SESSION_ID_LENGTH && !/[\0\p{Cs}]/u.test(id);
 }
 
 export function checkSessionId(id: unknown): string {
   if (isSessionId(id)) return id;
   throw new RpcError(
     INVALID_PARAMS,
-    `A session id must be text of 1 to ${LONGEST_SESSION_ID} characters, without NUL.`,
+    `A session id must be text of 1 to ${MAX_SESSION_ID_LENGTH} characters, without NUL.`,
   );
 }
 
@@ -78,6 +83,7 @@ function readMeta(members: readonly Member[], given: readonly Member[]): Params 
     directory: undefined,
     sessionId: undefined,
     threadId: undefined,
+    toolUseId: undefined,
     progressToken: undefined,
     version: undefined,
     capabilities: undefined,
@@ -104,6 +110,7 @@ function readMeta(members: readonly Member[], given: readonly Member[]): Params 
       } else if (!isWithheld(folded)) meta.push(each);
       if (key === "threadId" && text.startsWith('"') && text !== '""')
         params.threadId = checkSessionId(JSON.parse(text));
+      else if (key === CLAUDE_TOOL_USE_KEY) params.toolUseId = String(JSON.parse(text));
     }
   }
   params.directory ??= sandboxCwd;

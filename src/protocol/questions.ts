@@ -14,8 +14,8 @@ export type Capabilities = Readonly<Record<string, unknown>>;
 export const ELICIT = "elicitation/create";
 export const SAMPLE = "sampling/createMessage";
 export const LIST_ROOTS = "roots/list";
-/** What one instance, or one result, may ask at once. */
-export const MOST_QUESTIONS = 256;
+/** The most questions that one instance, or one result, may ask at once. */
+export const MAX_QUESTIONS = 256;
 
 export function needsInput(outcome: Outcome): boolean {
   return outcome.kind === "result" && memberNamed(outcome.members, "resultType")?.text === '"input_required"';

@@ -1,5 +1,15 @@
-// All that a change of era rewrites in what an agent receives.
-import { member, memberNamed, membersAt, rawMember, replacing, stringAt, without } from "./members.js";
+// Rewrites a server's results for an agent of the other era. Nothing else in them changes.
+import {
+  member,
+  memberNamed,
+  membersAt,
+  membersOf,
+  objectText,
+  rawMember,
+  replacing,
+  stringAt,
+  without,
+} from "./members.js";
 import type { Member } from "./json.js";
 import { errorCodeOf, INTERNAL_ERROR, INVALID_PARAMS, type Outcome, outcomeFrom } from "./message.js";
 import { needsInput } from "./questions.js";
@@ -22,7 +32,7 @@ const STALE_AT_ONCE = member("ttlMs", 0);
 
 export function forModernAgent(method: string, outcome: Outcome): Pick<Outcome, "kind" | "text"> {
   if (outcome.kind === "error") {
-    const code = RETIRED_CODES.get(errorCodeOf(outcome) as number);
+    const code = RETIRED_CODES.get(errorCodeOf(outcome) ?? 0);
     return code === undefined ? outcome : outcomeFrom("error", replacing(outcome.members, member("code", code)));
   }
   const { text, members } = CACHEABLE.has(method) && !needsInput(outcome) ? markedPrivate(outcome) : outcome;
@@ -51,4 +61,14 @@ export function forLegacyAgent(method: string, outcome: Outcome): Outcome {
 /** For the same reason, an output schema that describes anything but an object is left out. */
 export function toolForLegacyAgent(tool: readonly Member[]): readonly Member[] {
   return stringAt(membersAt(tool, "outputSchema"), "type") === "object" ? tool : without(tool, "outputSchema");
+}
+
+/** The gateway runs a tool's task itself, and clients refuse to call a tool that says it needs one. */
+export function asPlainCall(tool: string): string {
+  if (!/"taskSupport"\s*:\s*"required"/.test(tool)) return tool;
+  const members = membersOf(tool);
+  const execution = membersAt(members, "execution");
+  if (stringAt(execution, "taskSupport") !== "required") return tool;
+  const plain = objectText(replacing(execution, member("taskSupport", "forbidden")));
+  return objectText(replacing(members, rawMember("execution", plain)));
 }

@@ -12,7 +12,7 @@ export const SERVER_INFO_KEY = "io.modelcontextprotocol/serverInfo";
 export const LOG_LEVEL_KEY = "io.modelcontextprotocol/logLevel";
 export const SUBSCRIPTION_KEY = "io.modelcontextprotocol/subscriptionId";
 
-/** From the most to the least talkative. */
+/** From the most verbose to the least. */
 export const LOG_LEVELS: readonly string[] = [
   "debug",
   "info",

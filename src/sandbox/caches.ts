@@ -1,16 +1,13 @@
-import { existsSync, mkdirSync, utimesSync, writeFileSync } from "node:fs";
-import { readdir, readFile, stat } from "node:fs/promises";
+import { mkdirSync, symlinkSync, unlinkSync } from "node:fs";
 import { homedir } from "node:os";
 import path from "node:path";
-import { digestOf } from "../digest.js";
-import { removeTree } from "../platform/temp.js";
-import type { Confinement } from "../policy/confinement.js";
-import { realPathIfThere } from "../policy/real-path.js";
-import { identityOf, type View } from "./view.js";
-
-const CACHES = "caches/v1";
-const DAY_MS = 86_400_000;
-const KEPT_UNUSED_MS = 30 * DAY_MS;
+import { attempt, exists, inFolderOf, statsOf, succeeds } from "../platform/files.js";
+import { baseDirectory } from "../platform/paths.js";
+import { realPathIfThere, realPathOrSame } from "../platform/real-path.js";
+import type { Places } from "../policy/places.js";
+import { keptCacheOf } from "./cache-store.js";
+import { PNPM_STORE_VARIABLE, pnpmStoreOf } from "./pnpm-store.js";
+import type { Site, View } from "./view.js";
 
 const FOLDERS = {
   npm_config_cache: "npm",
@@ -22,30 +19,57 @@ const FOLDERS = {
   PIP_CACHE_DIR: "pip",
   UV_CACHE_DIR: "uv",
   CARGO_HOME: "cargo",
+  CARGO_INSTALL_ROOT: "cargo",
   GOPATH: "go",
   GOMODCACHE: "go/pkg/mod",
   GOCACHE: "go-build",
+  MISE_STATE_DIR: "mise-state",
   MAVEN_USER_HOME: "maven",
   GRADLE_USER_HOME: "gradle",
 };
-/** Tools whose settings live in the folder that their cache moves away from. */
-const SETTINGS = { ".cargo/config.toml": "cargo/config.toml", ".gradle/gradle.properties": "gradle/gradle.properties" };
-
-const sweptAt = new Map<string, number>();
 
 /** Gives the root package caches of its own, so that what one project's commands plant there reaches no other. */
-export function showCaches(view: View, root: string, { stateDir, tempDir, policy }: Confinement): void {
-  const usual = path.join(homedir(), ".cache");
+export function showCaches(view: View, places: Places, site: Site): void {
+  const { stateDir, tempDir, policy } = site.context;
+  const home = realPathOrSame(homedir());
   // A read-only session must not change what the root's other sessions install.
-  const kept = policy.readOnly ? undefined : showKeptCache(view, root, stateDir, usual);
-  if (kept === undefined) view.conceal(usual);
-  const cache = kept ?? path.join(tempDir, ".cache");
+  const kept = policy.readOnly ? undefined : keptCacheOf(site.root, stateDir);
+  const standIn = (named: string, name: string): string | undefined => {
+    const place = realPathOrSame(named);
+    if (places.isNamed(place)) return places.accessTo(place) === "write" ? place : undefined;
+    if (kept === undefined || !view.canMount || !makeMountPoint(view, place)) return undefined;
+    view.show(place, "write", path.join(kept, name));
+    view.keepLinksTo(named);
+    return place;
+  };
+  if (view.accessTo(home) === "hidden") view.seal(home);
+  const usersCache = realPathOrSame(path.join(home, ".cache"));
+  const usual = standIn(path.join(home, ".cache"), "files");
+  if (usual === undefined && !places.isNamed(usersCache)) view.conceal(usersCache);
+  const unmoved = kept === undefined || view.canMount || usual !== undefined ? undefined : path.join(kept, "files");
+  if (unmoved !== undefined) view.show(unmoved, "write");
+  const cache = usual ?? unmoved ?? path.join(tempDir, ".cache");
   view.variables.XDG_CACHE_HOME = cache;
   for (const [variable, folder] of Object.entries(FOLDERS)) view.variables[variable] = path.join(cache, folder);
-  for (const [original, inCache] of Object.entries(SETTINGS)) {
-    const target = path.join(homedir(), original);
-    if (existsSync(target)) view.seeds.push([path.join(cache, inCache), target]);
+  // No hard link can be made from one mount to another, and uv would warn of that each time.
+  view.variables.UV_LINK_MODE = "copy";
+  // mise's record of what the user trusts is hidden, and what it runs here is confined.
+  view.variables.MISE_TRUSTED_CONFIG_PATHS = places.roots.join(path.delimiter);
+
+  // cargo rebuilds every dependency, and pnpm refuses to go on, if its cache is not at the path where it was last time.
+  const cargoHome = cargoHomeOf(site.env);
+  const isOwn = (place: string): boolean => places.accessTo(realPathOrSame(place)) === "write";
+  if (exists(cargoHome) && (isOwn(cargoHome) || standIn(cargoHome, "cargo") !== undefined)) {
+    for (const name of ["bin", "env"]) view.reveal(path.join(realPathOrSame(cargoHome), name));
+    view.variables.CARGO_HOME = cargoHome;
   }
+  const store = pnpmStoreOf(site);
+  const isStoreShown = isOwn(store) || standIn(store, "pnpm-store") !== undefined;
+  view.variables[PNPM_STORE_VARIABLE] = isStoreShown ? store : path.join(cache, "pnpm/store");
+}
+
+export function cargoHomeOf(env: Readonly<NodeJS.ProcessEnv>): string {
+  return baseDirectory(env.CARGO_HOME, ".cargo");
 }
 
 /** Maven takes its cache from an option, not from a variable. */
@@ -54,39 +78,27 @@ export function withMavenCache(env: Readonly<NodeJS.ProcessEnv>): NodeJS.Process
   return { ...env, MAVEN_OPTS: [env.MAVEN_OPTS, option].filter(Boolean).join(" ") };
 }
 
-/** A directory that is made again may be another tenant's, so it starts with an empty cache. */
-function cacheNameOf(root: string): string {
-  return digestOf([root, identityOf(root)], 24);
+/** cargo and Gradle keep their settings in the folder that their cache moves away from. Call this once those are shown. */
+export function linkSettings(view: View, { env }: Site): void {
+  const { CARGO_HOME = "", GRADLE_USER_HOME = "" } = view.variables;
+  for (const [folder, settings] of [
+    [CARGO_HOME, path.join(cargoHomeOf(env), "config.toml")],
+    [GRADLE_USER_HOME, path.join(homedir(), ".gradle/gradle.properties")],
+  ] as const) {
+    const real = folder === path.dirname(settings) ? undefined : realPathIfThere(settings);
+    if (real === undefined) continue;
+    const link = view.sourceOf(path.join(folder, path.basename(settings)));
+    const isLinked = statsOf(link)?.isSymbolicLink() ?? false;
+    // Without mounts, settings that hold a token cannot be opened, and the tool would stop at that.
+    const isWanted = view.canMount || view.accessTo(real) !== "hidden";
+    if (isLinked === isWanted) continue;
+    // Commands can write these folders, so each is held while it is used.
+    for (const above of ["../..", ".."]) attempt(() => inFolderOf(path.join(link, above), mkdirSync));
+    attempt(() => inFolderOf(link, (entry) => (isWanted ? symlinkSync(settings, entry) : unlinkSync(entry))));
+  }
 }
 
-function showKeptCache(view: View, root: string, stateDir: string, usual: string): string | undefined {
-  const kept = path.join(stateDir, CACHES, cacheNameOf(root));
-  const [files, note] = [path.join(kept, "files"), path.join(kept, "root")];
-  try {
-    mkdirSync(files, { recursive: true, mode: 0o700 });
-    if (existsSync(note)) utimesSync(note, new Date(), new Date());
-    else writeFileSync(note, root);
-    if (!existsSync(usual)) mkdirSync(usual, { mode: 0o700 });
-  } catch {
-    return undefined;
-  }
-  if (Date.now() - (sweptAt.get(stateDir) ?? 0) > DAY_MS) {
-    sweptAt.set(stateDir, Date.now());
-    sweep(path.dirname(kept)).catch(() => {});
-  }
-  const place = realPathIfThere(usual);
-  if (place !== undefined) view.show(place, "write", realPathIfThere(files));
-  return place;
-}
-
-/** Removes the caches of roots that are gone or have long been unused. */
-async function sweep(caches: string): Promise<void> {
-  for (const name of await readdir(caches)) {
-    const note = path.join(caches, name, "root");
-    const [root, { mtimeMs }] = await Promise.all([readFile(note, "utf8"), stat(note)]).catch(
-      () => ["", { mtimeMs: Date.now() }] as const,
-    );
-    const unusedMs = Date.now() - mtimeMs;
-    if (unusedMs > (cacheNameOf(root) === name ? KEPT_UNUSED_MS : DAY_MS)) await removeTree(path.dirname(note));
-  }
+/** In a hidden place the sandbox makes its own. */
+function makeMountPoint(view: View, place: string): boolean {
+  return view.accessTo(place) === "hidden" || succeeds(() => mkdirSync(place, { recursive: true, mode: 0o700 }));
 }

@@ -1,15 +1,14 @@
-import { existsSync, readdirSync } from "node:fs";
-import { homedir } from "node:os";
+// Sockets and keys, through which a command could act as the user.
 import path from "node:path";
-import { configHome, isInside } from "../platform/paths.js";
+import { smallText, statsOf } from "../platform/files.js";
+import { expandHome, isInside } from "../platform/paths.js";
+import { readableNamesIn, realPathIfThere } from "../platform/real-path.js";
+import type { Places } from "../policy/places.js";
 import type { Policy } from "../policy/policy.js";
-import { REGISTRY_SETTINGS } from "../policy/protected.js";
-import { realPathIfThere } from "../policy/real-path.js";
-import { smallText, statsOf, type View } from "./view.js";
+import type { View } from "./view.js";
 
 /** A socket on a read-only disk still connects, and each of these would run anything outside the sandbox. */
 const SOCKETS = [
-  "/run/user",
   "/run/dbus",
   "/run/systemd/private",
   "/run/screen",
@@ -28,51 +27,31 @@ const SOCKETS = [
   "~/.docker/run",
   "~/.docker/desktop",
 ];
-const REGISTRY_FILES = [
-  ...REGISTRY_SETTINGS.home.map((name) => `~/${name}`),
-  ...REGISTRY_SETTINGS.config.map((name) => `config/${name}`),
-];
-const GIT_SETTINGS = ["~/.gitconfig", "config/git/config", "config/git/ignore", "config/git/attributes"];
 const SSH_INCLUDES = "/etc/ssh/ssh_config.d";
-/** A line that sets a secret, other than by naming a variable. */
-const SECRET_LINE =
-  /^.*(?:_auth|token|passw(?:or)?d|passphrase|secret|authident|api_?key)\w*"?\s*[=:>](?!\s*"?\$\{).*$/gim;
-const URL_USER = /(?<=:\/\/)[^/@\s]+@/g;
 
-/** Sockets through which a command could act outside the sandbox. */
-export function socketPlaces(env: Readonly<NodeJS.ProcessEnv>): string[] {
+/** Hides the sockets through which a command could act outside the sandbox, where a root or a wide grant holds them. */
+export function hideSockets(view: View, places: Places, env: Readonly<NodeJS.ProcessEnv>): void {
   const docker = /^unix:\/\/(\/.+)/.exec(env.DOCKER_HOST ?? process.env.DOCKER_HOST ?? "")?.[1];
-  return [...SOCKETS.map(placeOf), docker ?? [], agentOf(env) ?? []].flat();
-}
-
-/** Keeps git's identity readable, and registry settings too, less the lines that hold a token. */
-export function showSettings(view: View, policy: Policy): void {
-  for (const name of [...GIT_SETTINGS, ...REGISTRY_FILES]) {
-    const file = realPathIfThere(placeOf(name));
-    if (file === undefined) continue;
-    // Where the session can write its home directory, a link there may lead anywhere.
-    if (view.accessTo(placeOf(name)) === "write" && view.accessTo(file) === "hidden") continue;
-    const text = GIT_SETTINGS.includes(name) || policy.paths.readable.includes(file) ? undefined : smallText(file);
-    const harmless = text?.replace(SECRET_LINE, "").replace(URL_USER, "");
-    if (harmless !== undefined && harmless !== text) view.substitute(file, harmless);
-    else view.reveal(file);
-    if (GIT_SETTINGS.includes(name)) view.protect(file);
-    view.keepLink(placeOf(name), file);
+  for (const socket of [...SOCKETS.map(expandHome), docker ?? [], agentOf(env) ?? []].flat()) {
+    const real = realPathIfThere(socket);
+    if (real !== undefined && !places.isNamed(real)) view.conceal(real);
   }
 }
 
 export function showSsh(view: View, policy: Policy, env: Readonly<NodeJS.ProcessEnv>): void {
   // Root's files seem to be nobody's in a sandbox, and ssh refuses to include those.
-  for (const file of process.getuid?.() === 0 ? [] : filesIn(SSH_INCLUDES)) {
+  for (const file of process.getuid?.() === 0 || !view.canMount ? [] : filesIn(SSH_INCLUDES)) {
     view.substitute(file, smallText(file) ?? "", { incidental: true });
   }
   const agent = policy.sshAgent ? agentOf(env) : undefined;
   view.variables.SSH_AUTH_SOCK = agent;
   if (agent === undefined) return;
   view.show(agent, "read");
-  const folder = realPathIfThere(placeOf("~/.ssh")) ?? "";
+  view.keepLinksTo(expandHome("~/.ssh"));
+  const folder = realPathIfThere(expandHome("~/.ssh")) ?? "";
   for (const file of filesIn(folder)) {
-    if (isInside(folder, file) && /^(config|known_hosts|.*\.pub)$/.test(path.basename(file))) view.reveal(file);
+    if (isInside(folder, file) && /^(config|known_hosts|allowed_signers|.*\.pub)$/.test(path.basename(file)))
+      view.reveal(file);
   }
 }
 
@@ -82,16 +61,7 @@ function agentOf(env: Readonly<NodeJS.ProcessEnv>): string | undefined {
 }
 
 function filesIn(folder: string): string[] {
-  try {
-    const names = existsSync(folder) ? readdirSync(folder) : [];
-    return names
-      .flatMap((name) => realPathIfThere(path.join(folder, name)) ?? [])
-      .filter((file) => statsOf(file)?.isFile());
-  } catch {
-    return [];
-  }
-}
-
-function placeOf(name: string): string {
-  return name.replace(/^~/, () => homedir()).replace(/^config/, () => configHome());
+  return readableNamesIn(folder)
+    .flatMap((name) => realPathIfThere(path.join(folder, name)) ?? [])
+    .filter((file) => statsOf(file)?.isFile());
 }

@@ -1,140 +1,146 @@
 import { Failure, messageOf } from "../errors.js";
 import type { ProcessTree } from "../platform/process-tree.js";
-import type { Job, JobLaunch, Runner } from "../platform/runner.js";
-import { ensureTempDir } from "../platform/temp.js";
-import type { Confinement } from "../policy/confinement.js";
-import type { Backend, Sandbox } from "./backend.js";
+import type { Job, Runner } from "../platform/runner.js";
+import type { CallContext } from "../policy/context.js";
+import type { Policy } from "../policy/policy.js";
+import { type Terms, whySandboxIsForbidden } from "./allowance.js";
+import type { Backend, SandboxLaunch } from "./backend.js";
 import { withMavenCache } from "./caches.js";
-import { topOf, withGitSettings } from "./git.js";
+import type { CommandWatch } from "./command-watch.js";
+import { GitService } from "./git/service.js";
+import { copyLinkedPackages } from "./hard-links.js";
 import { refusalHint } from "./hints.js";
-import { planView } from "./plan.js";
-import { Survey } from "./survey.js";
-import type { View } from "./view.js";
+import { watchStartupFiles } from "./home-watch.js";
+import { LeftoverWatch } from "./leftover-watch.js";
+import type { CommandLimits } from "./limits.js";
+import { NetworkService } from "./network-service.js";
+import { Planner } from "./planner.js";
+import { type Opened, SandboxPool } from "./pool.js";
+import { ProjectSettingsGuard } from "./project-settings.js";
+import { combineWatches, type SandboxService } from "./service.js";
+import { shortageIn } from "./shortage.js";
+import type { Site } from "./view.js";
 
-const MOST_SANDBOXES = 16;
-const MOST_SURVEYS = 8;
-const RETIRE_AFTER_MS = 5000;
-const ATTEMPTS = 3;
+/** How often a sandbox may fail to start with one plan, and in all. */
+const OPEN_ATTEMPTS = { samePlan: 3, all: 20 };
+
+/** A place to run commands whose doings are checked. */
+export interface WatchedRunner extends Runner {
+  /** Await this before a command starts. */
+  watch(): Promise<CommandWatch>;
+}
 
 /** A sandbox as a session uses it. The same object serves for as long as its rules hold. */
-export interface Confined extends Runner {
+export interface Confined extends WatchedRunner {
+  start(launch: SandboxLaunch, tree: ProcessTree): Promise<Job>;
   /** What to tell the model, if `output` shows that the sandbox refused something. */
-  hint(output: string): string | undefined;
+  hint(output: string, cwd?: string): string | undefined;
 }
 
-interface Entry {
-  readonly opening: Promise<Sandbox>;
-  readonly confined: Confined;
-  usedAt: number;
-}
-
-/**
- * One session's sandboxes. Usually there is one. When its rules lapse, say because a masked file was saved again, new
- * commands get a new one, and the old one stays until what runs in it has ended.
- */
+/** One session's sandboxes, with the services that live as long as they do. */
 export class Sandboxes {
-  readonly #backend: Backend;
-  /** By the key of their view, least recently used first. */
-  readonly #entries = new Map<string, Entry>();
-  readonly #surveys = new Map<string, Survey>();
-  #retiring: NodeJS.Timeout | undefined;
-  #isClosed = false;
+  readonly #network = new NetworkService();
+  readonly #fileServices: SandboxService[] = [
+    new GitService(),
+    new ProjectSettingsGuard(),
+    { prepare: copyLinkedPackages, environment: withMavenCache, watch: watchStartupFiles },
+  ];
+  readonly #services = [...this.#fileServices, this.#network];
+  readonly #leftovers = new LeftoverWatch(() => this.#pool.commandProcesses());
+  readonly #planner: Planner;
+  readonly #confined = new WeakMap<Opened, Confined>();
+  readonly #pool: SandboxPool;
+  readonly #limits: CommandLimits;
 
-  constructor(backend: Backend) {
-    this.#backend = backend;
+  constructor(backend: Backend, limits: CommandLimits) {
+    this.#planner = new Planner(this.#services, backend.canMount);
+    this.#pool = new SandboxPool(backend);
+    this.#limits = limits;
+    limits.count(this, () => this.#pool.commandProcesses());
   }
 
   /** The sandbox in which a program should start now. */
-  async current(confinement: Confinement, env: Readonly<NodeJS.ProcessEnv>): Promise<Confined> {
-    for (let attempt = 1; ; attempt++) {
-      const view = await this.#plan(confinement, env);
-      const { key } = view;
-      if (this.#isClosed) throw new Failure("sandbox_unavailable", "The session has ended.");
-      const entry = this.#entries.get(key) ?? this.#open(view, confinement);
-      entry.usedAt = Date.now();
-      this.#entries.delete(key);
-      this.#entries.set(key, entry);
+  async current(context: CallContext, env: Readonly<NodeJS.ProcessEnv>, server?: Site["server"]): Promise<Confined> {
+    try {
+      await this.#leftovers.catchUp();
+      const opened = await this.#open(context, env, server);
+      await this.#network.serve(this.#pool.network, context);
+      const confined = this.#confined.get(opened) ?? this.#confine(opened);
+      this.#confined.set(opened, confined);
+      return confined;
+    } catch (error) {
+      throw shortageIn(error) ?? error;
+    }
+  }
+
+  /** Applies new network rules to what runs. */
+  setPolicy(policy: Policy): Promise<void> {
+    return this.#network.setPolicy(policy);
+  }
+
+  closeForbidden(terms: Terms): Promise<void> {
+    return this.#pool.closeWhere(
+      ({ site, view }) => whySandboxIsForbidden(site.context, terms, view.canMount) !== undefined,
+    );
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.#planner.close(), this.#pool.close()]);
+    await this.#leftovers.catchUp();
+    for (const service of this.#services) await service.close?.();
+  }
+
+  async #open(context: CallContext, env: Readonly<NodeJS.ProcessEnv>, server: Site["server"]): Promise<Opened> {
+    const failed: string[] = [];
+    for (;;) {
+      const plan = await this.#planner.plan(context, env, server);
       try {
-        if ((await entry.opening).isOpen) return entry.confined;
-        throw new Error("it ended at once");
+        return await this.#pool.sandboxFor(plan);
       } catch (error) {
-        // A file may have been replaced between the plan and the start.
-        await this.#drop(key, entry);
-        if (attempt < ATTEMPTS) continue;
-        const remedy = "The user can mend that, or set policy.sandbox to off";
-        throw new Failure("sandbox_unavailable", `The sandbox did not start: ${messageOf(error)}. ${remedy}.`);
+        if (error instanceof Failure || shortageIn(error)) throw error;
+        // The user's git may replace a file between the plan and the start, time after time. The next plan then differs.
+        failed.push(plan.key);
+        if (failed.filter((key) => key === plan.key).length >= OPEN_ATTEMPTS.samePlan) {
+          const remedy = "The user can mend that, or set policy.sandbox to off";
+          throw new Failure("sandbox_unavailable", `The sandbox did not start: ${messageOf(error)}. ${remedy}.`);
+        }
+        if (failed.length >= OPEN_ATTEMPTS.all) {
+          throw new Failure(
+            "busy",
+            `Nothing was run: the sandbox's files keep changing (${messageOf(error)}). Try again.`,
+          );
+        }
       }
     }
   }
 
-  async close(): Promise<void> {
-    this.#isClosed = true;
-    clearTimeout(this.#retiring);
-    this.#keepSurveys(0);
-    await Promise.all([...this.#entries].map(([key, entry]) => this.#drop(key, entry)));
-  }
-
-  async #plan(confinement: Confinement, env: Readonly<NodeJS.ProcessEnv>): Promise<View> {
-    const { root, policy, tempDir, notSetRemedy } = confinement;
-    if (root === undefined) throw new Failure("directory_not_set", `A sandbox needs a directory. ${notSetRemedy}`);
-    const top = topOf(root, confinement);
-    const name = JSON.stringify([root, top, policy.exclude.secrets, policy.paths]);
-    const survey = this.#surveys.get(name) ?? new Survey(confinement, top);
-    this.#surveys.delete(name);
-    this.#surveys.set(name, survey);
-    this.#keepSurveys(this.#isClosed ? 0 : MOST_SURVEYS);
-    if (this.#entries.size >= MOST_SANDBOXES) await this.#retire(0);
-    const findings = await survey.findings();
-    if (!this.#isClosed) ensureTempDir(tempDir);
-    return planView({ confinement, root, top, findings, env });
-  }
-
-  #keepSurveys(most: number): void {
-    for (const [name, oldest] of this.#surveys) {
-      if (this.#surveys.size <= most) return;
-      oldest.close();
-      this.#surveys.delete(name);
-    }
-  }
-
-  #open(view: View, { policy }: Confinement): Entry {
-    if (this.#entries.size >= MOST_SANDBOXES) {
-      throw new Failure(
-        "busy",
-        `Processes still run in ${MOST_SANDBOXES} earlier sandboxes of this session. End some.`,
-      );
-    }
-    const opening = this.#backend.open(view);
-    const start = async (launch: JobLaunch, tree: ProcessTree): Promise<Job> => {
-      const env = withMavenCache(withGitSettings({ ...launch.env, ...view.variables }));
-      return (await opening).start({ ...launch, env }, tree);
+  #confine(opened: Opened): Confined {
+    return {
+      start: (launch, tree) => {
+        const { view } = opened.plan;
+        let env = { ...launch.env, ...view.variables };
+        for (const service of this.#services) env = service.environment?.(env, view) ?? env;
+        const { sandbox } = opened;
+        const inside = { ...launch, env };
+        const starting = launch.isServer
+          ? sandbox.start(inside, tree)
+          : this.#limits.start(sandbox, inside, tree).then((job) => this.#leftovers.addShell(job));
+        return starting.catch((error: unknown) => Promise.reject(shortageIn(error) ?? error));
+      },
+      hint: (output, cwd) => {
+        const { policy, workingDir, pinned } = opened.plan.site.context;
+        return refusalHint(output, opened.plan.view, policy, { cwd: cwd ?? workingDir, pinned });
+      },
+      watch: async () => {
+        const { site, view } = opened.plan;
+        const watches = await Promise.all(this.#fileServices.map(async (service) => service.watch?.(site, view)));
+        return combineWatches([
+          this.#limits.watch(),
+          this.#pool.watch(),
+          this.#leftovers.follow(combineWatches(watches.filter((each) => each !== undefined))),
+          this.#network.watch(),
+        ]);
+      },
     };
-    if (this.#entries.size > 0) this.#retireLater();
-    return { opening, usedAt: 0, confined: { start, hint: (output) => refusalHint(output, view, policy) } };
-  }
-
-  #retireLater(): void {
-    clearTimeout(this.#retiring);
-    const again = (): void => {
-      if (this.#entries.size > 1) this.#retireLater();
-    };
-    this.#retiring = setTimeout(() => void this.#retire(RETIRE_AFTER_MS).then(again, again), RETIRE_AFTER_MS).unref();
-  }
-
-  /** Closes the earlier sandboxes in which nothing runs. */
-  async #retire(unusedMs: number): Promise<void> {
-    for (const [key, entry] of [...this.#entries].slice(0, -1)) {
-      const { usedAt } = entry;
-      const isIdle = await entry.opening.then(
-        (sandbox) => sandbox.isIdle(),
-        () => true,
-      );
-      if (isIdle && entry.usedAt === usedAt && Date.now() - usedAt >= unusedMs) await this.#drop(key, entry);
-    }
-  }
-
-  async #drop(key: string, entry: Entry): Promise<void> {
-    if (this.#entries.get(key) === entry) this.#entries.delete(key);
-    await (await entry.opening.catch(() => undefined))?.close();
   }
 }

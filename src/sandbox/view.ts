@@ -1,21 +1,32 @@
-import {
-  type BigIntStats,
-  closeSync,
-  constants,
-  fstatSync,
-  lstatSync,
-  openSync,
-  readFileSync,
-  existsSync,
-} from "node:fs";
-import { foldersAbove, realPathIfThere } from "../policy/real-path.js";
+import { identityOf } from "../platform/files.js";
+import { isInside } from "../platform/paths.js";
+import { entryAt, foldersAbove, linksOnTheWay, realPathIfThere } from "../platform/real-path.js";
+import type { CallContext } from "../policy/context.js";
+import type { Access } from "../policy/places.js";
+import type { Policy } from "../policy/policy.js";
+import type { Findings } from "./tree-scanner.js";
 
-const LARGEST_SETTINGS_FILE = 256 << 10;
+/** Where a sandbox that has mounts shows the gateway's own files. */
+export const OWN_MOUNTS = "/dev/workgate";
 
-/** Where the system call for it is barred, Node gives the time of the last change as that of birth, even for /proc. */
-const knowsBirths = !statsOf("/proc/version")?.birthtimeNs;
+/** What a view is planned from. */
+export interface Site {
+  readonly context: CallContext;
+  readonly root: string;
+  /** The top of the repository that the session may read and commit to, else its root. */
+  readonly top: string;
+  readonly findings: Findings;
+  readonly env: Readonly<NodeJS.ProcessEnv>;
+  /** The server that the sandbox is for, if it is for one. */
+  readonly server?: { readonly command: string; readonly args: readonly string[] } | undefined;
+}
 
-type Access = "write" | "read" | "hidden";
+export interface Plan {
+  readonly site: Site;
+  readonly view: View;
+  /** The view's key, which is not cheap to work out. */
+  readonly key: string;
+}
 
 /** What a sandbox shows at one path, and below it until a deeper rule says otherwise. */
 export type Rule = {
@@ -31,45 +42,66 @@ export type Rule = {
   | { readonly kind: "link"; readonly target: string }
 );
 
-/** All that a sandbox shows. Where no rule speaks, the machine's files are there to read. Paths are real. */
+/** All that a sandbox shows. Where no rule speaks, there is nothing. Paths are real. */
 export class View {
   readonly #rules = new Map<string, Rule>();
+  #sorted: readonly Rule[] | undefined;
   /** Paths that a command must not carry off by renaming a folder above them. */
   readonly anchored: string[] = [];
   /** Variables that programs get, beyond those of their launch. `undefined` takes one away. */
   readonly variables: NodeJS.ProcessEnv = {};
-  /** Links to make inside the sandbox before its first program, as [path, target]. */
-  readonly seeds: [string, string][] = [];
 
-  constructor(readonly network: boolean) {}
+  /** @param ownFolder Where the gateway's own files go. It is a real folder for a back end that has no mounts. */
+  constructor(
+    readonly network: Policy["network"],
+    readonly ownFolder = OWN_MOUNTS,
+  ) {}
 
-  /** Each rule comes after those that it lies within. */
-  get rules(): Rule[] {
-    return [...this.#rules.values()].sort((one, other) => (one.path < other.path ? -1 : 1));
+  /** Without mounts, a path is the machine's own or is hidden. Only `ownFolder` can hold other content then. */
+  get canMount(): boolean {
+    return this.ownFolder === OWN_MOUNTS;
   }
 
-  /** Equal for views that one sandbox can serve. */
+  /** Each rule comes after those that it lies within. */
+  get rules(): readonly Rule[] {
+    // A link needs no rule once the folder that holds it is shown.
+    return (this.#sorted ??= [...this.#rules.values()]
+      .filter((rule) => rule.kind !== "link" || accessUnder(this.ruleAbove(rule.path)) === "hidden")
+      .sort((one, other) => (one.path < other.path ? -1 : 1)));
+  }
+
+  /** Equal for plans that one sandbox can serve. */
   get key(): string {
-    return JSON.stringify([this.network, this.variables, this.rules.filter(({ incidental }) => !incidental)]);
+    // Behind a loopback of its own, a sandbox takes new network rules while it runs.
+    const network = this.canMount ? this.network === true : this.network;
+    return JSON.stringify([network, this.variables, this.rules.filter(({ incidental }) => !incidental)]);
   }
 
   /** The rule that `path` lies directly within. */
   ruleAbove(path: string): Rule | undefined {
-    for (const folder of foldersAbove(path)) if (this.#rules.has(folder)) return this.#rules.get(folder);
-    return undefined;
+    // This runs hundreds of times for each command, and `path.dirname` is several times slower.
+    for (let end = path.lastIndexOf("/"); end > 0; end = path.lastIndexOf("/", end - 1)) {
+      const rule = this.#rules.get(path.slice(0, end));
+      if (rule !== undefined) return rule;
+    }
+    return path === "/" ? undefined : this.#rules.get("/");
   }
 
   /** What a command can do with the machine's own file at `path`. */
   accessTo(path: string): Access {
+    return accessUnder(this.#rules.get(path) ?? this.ruleAbove(path));
+  }
+
+  /** Where on the machine the file lies that a command finds at `path`. */
+  sourceOf(path: string): string {
     const rule = this.#rules.get(path) ?? this.ruleAbove(path);
-    if (rule === undefined) return "read";
-    return "source" in rule && rule.source === rule.path ? rule.kind : "hidden";
+    return rule !== undefined && "source" in rule ? rule.source + path.slice(rule.path.length) : path;
   }
 
   /** Shows `source` at `path`. A source that is missing, or is reached through a link, is left out. */
   show(path: string, kind: "write" | "read", source = path): void {
     const identity = realPathIfThere(source) === source ? identityOf(source) : undefined;
-    if (identity !== undefined) this.#rules.set(path, { path, kind, source, identity });
+    if (identity !== undefined) this.#add({ path, kind, source, identity });
   }
 
   /** Makes sure that it can be read, and takes no right away. */
@@ -90,48 +122,53 @@ export class View {
     const real = realPathIfThere(path);
     if (real === undefined || this.accessTo(real) === "hidden") return;
     // Git refuses to add /dev/null, so a file's mask is an empty file.
-    if (!statsOf(real)?.isDirectory()) return this.substitute(real, "");
-    this.#rules.set(real, { path: real, kind: "emptyFolder", identity: identityOf(real) });
+    const mask = entryAt(real)?.isDirectory()
+      ? ({ kind: "emptyFolder" } as const)
+      : ({ kind: "text", text: "" } as const);
+    this.#add({ path: real, ...mask, identity: identityOf(real) });
     this.anchored.push(real);
+  }
+
+  /** Shows a read-only folder that holds only what deeper rules put there. It is for a place that is hidden already. */
+  seal(path: string): void {
+    if (!this.#rules.has(path)) this.#add({ path, kind: "emptyFolder" });
   }
 
   /** Shows a read-only file with this text. Unless the place is hidden, a file must be there already. */
   substitute(path: string, text: string, options: { incidental?: true } = {}): void {
-    this.#rules.set(path, { path, kind: "text", text, identity: identityOf(path), ...options });
+    const identity = isInside(this.ownFolder, path) ? undefined : identityOf(path);
+    this.#add({ path, kind: "text", text, identity, ...options });
     this.anchored.push(path);
   }
 
   /** Keeps a name that leads through a link working, where the link itself is hidden. */
   keepLink(path: string, target: string): void {
-    if (path !== target && this.accessTo(path) === "hidden") this.#rules.set(path, { path, kind: "link", target });
+    if (path !== target && this.accessTo(path) === "hidden") this.#add({ path, kind: "link", target });
+  }
+
+  /** Keeps every link on the way to `named`, and shows nothing that they lead to. */
+  keepLinksTo(named: string): void {
+    for (const [link, target] of linksOnTheWay(named)) this.keepLink(link, target);
+  }
+
+  #add(rule: Rule): void {
+    this.#rules.set(rule.path, rule);
+    this.#sorted = undefined;
   }
 }
 
-export function statsOf(path: string): BigIntStats | undefined {
-  try {
-    return lstatSync(path, { bigint: true, throwIfNoEntry: false });
-  } catch {
-    return undefined;
-  }
+/** Whether every sandbox has its own of this path, whatever is granted. */
+export function isSandboxOwn(path: string): boolean {
+  return /^\/(proc|dev\/(null|zero|full|u?random|tty|console|ptmx|pts|fd|std(in|out|err)|core|workgate[^/]*))(\/|$)|^\/dev\/shm$/.test(
+    path,
+  );
 }
 
-export function identityOf(path: string): string | undefined {
-  const stats = statsOf(path);
-  // Disks reuse a number at once, so the time of birth counts too.
-  return stats && `${stats.dev}:${stats.ino}:${knowsBirths || stats.isFile() ? stats.birthtimeNs : ""}`;
+/** The working directory, and the folders above it up to the root, or that of the session's first ancestor. */
+export function nearbyFolders({ root, context: { workingDir = root, ancestors } }: Site): string[] {
+  return [workingDir, ...foldersAbove(workingDir)].filter((folder) => isInside(ancestors[0]?.root ?? root, folder));
 }
 
-/** The text of a small regular file. A command may have put a pipe or a huge file in its place. */
-export function smallText(path: string): string | undefined {
-  let descriptor: number | undefined;
-  try {
-    if (!existsSync(path)) return undefined;
-    descriptor = openSync(path, constants.O_RDONLY | constants.O_NONBLOCK);
-    const stats = fstatSync(descriptor);
-    return stats.isFile() && stats.size <= LARGEST_SETTINGS_FILE ? readFileSync(descriptor, "utf8") : undefined;
-  } catch {
-    return undefined;
-  } finally {
-    if (descriptor !== undefined) closeSync(descriptor);
-  }
+export function accessUnder(rule: Rule | undefined): Access {
+  return rule !== undefined && "source" in rule && rule.source === rule.path ? rule.kind : "hidden";
 }

@@ -2,37 +2,39 @@ import path from "node:path";
 import type { Config } from "../config/config.js";
 import { Failure } from "../errors.js";
 import { isInside } from "../platform/paths.js";
-import type { Confinement } from "../policy/confinement.js";
+import type { CallContext } from "../policy/context.js";
 import { checkPath } from "../policy/paths.js";
 import { checkAllowed, isAllowed, notAllowed, realDirectory, realDirectoryIfAny, spelledPath } from "./directory.js";
 
 export interface Destination {
   readonly workingDir: string;
   readonly root: string;
+  readonly otherRoots: readonly string[];
 }
 
 /** Where a session would be after moving to `given`. Throws where it may not go. */
-export function destinationOf(from: Confinement, workspace: Config["workspace"], given: string): Destination {
+export function destinationOf(from: CallContext, workspace: Config["workspace"], given: string): Destination {
   const workingDir = directoryNamed(from, given);
   const root = rootAfterMove(from, workspace, workingDir);
   // Exclusions count from above, or the move itself would take a directory out from under the rule that hides it.
-  const above =
-    root === from.root ? [root] : (workspace.allowedPaths ?? []).filter((allowed) => isInside(allowed, workingDir));
+  const ownRoots = [from.root ?? [], from.otherRoots].flat();
+  const isOwn = ownRoots.includes(root);
+  const above = isOwn ? [root] : (workspace.allowedPaths ?? []).filter((allowed) => isInside(allowed, workingDir));
   try {
     for (const top of above) checkPath({ ...from, root: top, workingDir: top }, workingDir, "read");
   } catch (error) {
     if (!(error instanceof Failure) || error.code !== "path_not_allowed") throw error;
     throw new Failure("directory_not_allowed", error.message, error.details);
   }
-  return { workingDir, root };
+  return { workingDir, root, otherRoots: isOwn ? ownRoots.filter((other) => other !== root) : [] };
 }
 
 /** The real directory that a session means by `given`, which may be relative. */
-export function directoryNamed(from: Confinement, given: string): string {
+export function directoryNamed(from: CallContext, given: string): string {
   return realDirectory(absolute(from, given));
 }
 
-function absolute({ workingDir, notSetRemedy }: Confinement, given: string): string {
+function absolute({ workingDir, notSetRemedy }: CallContext, given: string): string {
   if (given === "" || path.isAbsolute(given) || /^(file:|~$|~[\\/])/i.test(given)) return spelledPath(given);
   if (workingDir === undefined)
     throw new Failure(
@@ -46,13 +48,15 @@ function absolute({ workingDir, notSetRemedy }: Confinement, given: string): str
 }
 
 function rootAfterMove(
-  { root, pinned }: Confinement,
+  { root, otherRoots, pinned }: CallContext,
   { allowedPaths, lockRoot }: Config["workspace"],
   real: string,
 ): string {
   if (root !== undefined && isInside(root, real) && isAllowed(allowedPaths, root)) return root;
+  const other = otherRoots.find((each) => isInside(each, real));
+  if (other !== undefined) return other;
   if (root !== undefined && (pinned || lockRoot || !allowedPaths))
-    throw notAllowed(real, "this session's root", [root]);
+    throw notAllowed(real, "this session's root", [root, ...otherRoots]);
   if (!allowedPaths) {
     const text = "Only the user can choose this session's directory, since workspace.allowedPaths is not configured.";
     throw new Failure("directory_not_allowed", text, { attemptedPath: real });

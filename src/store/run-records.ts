@@ -2,9 +2,8 @@
 import { rmSync, statSync } from "node:fs";
 import path from "node:path";
 import { isAlive } from "../platform/alive.js";
-import { realPathOrSame } from "../policy/real-path.js";
+import { realPathOrSame } from "../platform/real-path.js";
 import { namesIn, readIfPresent, writePrivateFile } from "./files.js";
-import { type Format, parseDocument } from "./store.js";
 
 export interface RunRecord {
   readonly version: 1;
@@ -18,17 +17,10 @@ export interface RunRecord {
   readonly token?: string;
 }
 
-const RUNS: Format<RunRecord> = {
-  shelf: "run",
-  version: 1,
-  accepts: ({ pid, url, socket, token }) =>
-    typeof pid === "number" && (typeof url === "string" || (typeof socket === "string" && typeof token === "string")),
-};
-
 const LOGS_KEPT_MS = 7 * 86_400_000;
 
 export function runDirectory(stateDir: string): string {
-  return path.join(stateDir, RUNS.shelf);
+  return path.join(stateDir, "run");
 }
 
 export function runFile(stateDir: string, name: string, ending = "json"): string {
@@ -54,10 +46,13 @@ export async function announce(
   };
 }
 
-/** A damaged record, or a newer release's, counts as absent. */
+/** A damaged record, or a newer release's, counts as absent. It is checked by hand, since `connect` must start without zod. */
 export function readRecord(stateDir: string, name: string): RunRecord | undefined {
   try {
-    return parseDocument(RUNS, readIfPresent(runFile(stateDir, name)) ?? "", name);
+    const record = JSON.parse(readIfPresent(runFile(stateDir, name)) ?? "") as RunRecord;
+    const { version, pid, url, socket, token } = record;
+    const hasAddress = typeof url === "string" || (typeof socket === "string" && typeof token === "string");
+    return version === 1 && typeof pid === "number" && hasAddress ? record : undefined;
   } catch {
     return undefined;
   }

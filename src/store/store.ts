@@ -1,3 +1,4 @@
+import type { z } from "zod";
 import { Failure } from "../errors.js";
 import { isRecord } from "../protocol/members.js";
 
@@ -8,10 +9,15 @@ export interface Versioned {
 /** One kind of stored document. */
 export interface Format<T extends Versioned> {
   /** The folder, or the part of a Redis key, that holds this kind. */
-  readonly shelf: string;
+  readonly collection: string;
   readonly version: T["version"];
-  /** Whether a document of this version is whole. */
-  accepts(document: Record<string, unknown>): boolean;
+  /** Deleting such a document is how a host frees resources, so it must work when they have run out. */
+  readonly isVital?: boolean;
+  /**
+   * Checks a document of this version. It must not transform or fill in anything, because the document is used as it was
+   * stored, with any keys that the schema does not know. Wrap it in `z.lazy`, so that building it does not delay start-up.
+   */
+  readonly schema: z.ZodType<T>;
 }
 
 /** Given the current document, gives the next one, or `undefined` to delete it. It may run more than once. */
@@ -54,5 +60,5 @@ export function parseDocument<T extends Versioned>(format: Format<T>, text: stri
   }
   if (!isRecord(document)) return undefined;
   if (typeof document.version === "number" && document.version > format.version) throw new NewerFormat(where);
-  return document.version === format.version && format.accepts(document) ? (document as unknown as T) : undefined;
+  return format.schema.safeParse(document, { jitless: true }).success ? (document as unknown as T) : undefined;
 }

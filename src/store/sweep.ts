@@ -1,8 +1,5 @@
-import { setImmediate as nextTurn } from "node:timers/promises";
+import { pacer } from "../async/time.js";
 import { type Format, type Store, unlessNewer, type Versioned } from "./store.js";
-
-/** How many documents are read before the event loop gets a turn. */
-export const BETWEEN_TURNS = 64;
 
 /** Deletes the documents that are of no more use, a few at a time, and gives the number that remain. */
 export async function sweep<T extends Versioned>(
@@ -12,8 +9,10 @@ export async function sweep<T extends Versioned>(
   signal: AbortSignal,
 ): Promise<number> {
   let remaining = 0;
-  for (const [index, key] of (await store.keys(format)).entries()) {
-    if (index % BETWEEN_TURNS === 0) await nextTurn(undefined, { signal });
+  const pace = pacer();
+  for (const key of await store.keys(format)) {
+    await pace();
+    signal.throwIfAborted();
     try {
       let document = await store.get(format, key);
       if (document && isDead(document))

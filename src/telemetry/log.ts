@@ -4,7 +4,7 @@ import { UsageError } from "../errors.js";
 import { printable } from "./printable.js";
 
 const LEVELS = ["trace", "debug", "info", "warn", "error", "fatal", "silent"];
-const MOST_BUFFERED_BYTES = 4 << 20;
+const MAX_BUFFERED_BYTES = 4 << 20;
 
 type Write = (message: string, fields?: Readonly<Record<string, unknown>>) => void;
 
@@ -19,37 +19,40 @@ export interface LogOptions {
   /** The level when `WORKGATE_LOG_LEVEL` is not set. */
   readonly level?: "info" | "warn" | "error" | "silent";
   readonly redact?: (text: string) => string;
+  /** Takes the lines in place of stderr. It gets every level, unless `WORKGATE_LOG_LEVEL` is set. */
+  readonly logger?: Log | undefined;
 }
 
 /** JSON lines on stderr, or readable ones where that is a terminal. */
-export function createLog({ level: fallback = "info", redact = (text) => text }: LogOptions = {}): Log {
-  const level = process.env.WORKGATE_LOG_LEVEL?.toLowerCase() || fallback;
+export function createLog({ level: fallback = "info", redact = (text) => text, logger }: LogOptions = {}): Log {
+  const level = process.env.WORKGATE_LOG_LEVEL?.toLowerCase() || (logger ? "debug" : fallback);
   if (!LEVELS.includes(level)) {
     throw new UsageError(`WORKGATE_LOG_LEVEL is "${level}". Set it to one of ${LEVELS.join(", ")}.`);
   }
   const write = (line: string): void => {
     // Some agents never read stderr. Lines are dropped rather than kept for them without bound.
-    if (process.stderr.writableLength > MOST_BUFFERED_BYTES) return;
+    if (process.stderr.writableLength > MAX_BUFFERED_BYTES) return;
     process.stderr.write(process.stderr.isTTY ? readable(line) : line);
   };
-  let logger: ReturnType<typeof Pino> | undefined;
+  let pino: ReturnType<typeof Pino> | undefined;
   const at = (name: keyof Log): Write => {
     if (LEVELS.indexOf(name) < LEVELS.indexOf(level)) return () => {};
-    return (message, fields = {}) => {
+    return (message, given = {}) => {
+      // Only text is redacted, so that a secret such as "level" or "1234" cannot break the line's own syntax.
+      const clean = JSON.stringify(given, (_key, value: unknown) =>
+        typeof value === "string" ? redact(value) : value,
+      );
+      const fields = JSON.parse(clean) as Record<string, unknown>;
       try {
-        logger ??= (createRequire(import.meta.url)("pino") as typeof Pino)(
+        if (logger) return logger[name](redact(message), fields);
+        pino ??= (createRequire(import.meta.url)("pino") as typeof Pino)(
           { level, base: { pid: process.pid } },
           { write },
         );
+        pino[name](fields, redact(message));
       } catch {
-        // The first line may be about having no descriptors left, and loading needs one.
-        return;
+        // A host's logger may fail, and so may loading pino, if the first line is about having no descriptors left.
       }
-      // Only text is redacted, so that a secret such as "level" or "1234" cannot break the line's own syntax.
-      const clean = JSON.stringify(fields, (_key, value: unknown) =>
-        typeof value === "string" ? redact(value) : value,
-      );
-      logger[name](JSON.parse(clean) as object, redact(message));
     };
   };
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };

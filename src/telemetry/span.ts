@@ -7,7 +7,7 @@ export interface Span {
   context(): Member[];
   /** Starts the span of a request that this one sends on. */
   client(): Span;
-  /** Only now is it known whether the name in a request means anything. An `error.type` marks a failure. */
+  /** The span is named only now, when it is known whether the tool or prompt exists. An `error.type` marks a failure. */
   end(name: string, attributes: Attributes): void;
 }
 

@@ -5,14 +5,14 @@ import { defaultResource, detectResources, envDetector, resourceFromAttributes }
 import { BasicTracerProvider, BatchSpanProcessor, type SpanExporter } from "@opentelemetry/sdk-trace-base";
 import { errnoOf, messageOf } from "../errors.js";
 import { member, stringAt } from "../protocol/members.js";
-import { within } from "../time.js";
+import { within } from "../async/time.js";
 import { IDENTITY } from "../version.js";
 import type { Log } from "./log.js";
 import type { Span, Tracer } from "./span.js";
 
 /** Shorter than OpenTelemetry's default, since an agent waits for the gateway to end, and that waits for the last export. */
-const EXPORT_MS = 2000;
-const CLOSE_MS = 5000;
+const EXPORT_TIMEOUT_MS = 2000;
+const CLOSE_TIMEOUT_MS = 5000;
 
 export async function createTracer(
   protocol: "http/protobuf" | "http/json",
@@ -22,7 +22,7 @@ export async function createTracer(
   const { OTLPTraceExporter } = await (protocol === "http/json"
     ? import("@opentelemetry/exporter-trace-otlp-http")
     : import("@opentelemetry/exporter-trace-otlp-proto"));
-  const exporter = new OTLPTraceExporter(hasTimeout ? {} : { timeoutMillis: EXPORT_MS });
+  const exporter = new OTLPTraceExporter(hasTimeout ? {} : { timeoutMillis: EXPORT_TIMEOUT_MS });
   const provider = new BasicTracerProvider({
     resource: defaultResource()
       .merge(resourceFromAttributes({ "service.name": IDENTITY.name, "service.version": IDENTITY.version }))
@@ -57,7 +57,7 @@ export async function createTracer(
       return start(method, { kind: api.SpanKind.SERVER, startTime }, parent, carrier.tracestate !== undefined);
     },
     // A failure has been logged already.
-    close: () => within(CLOSE_MS, provider.shutdown()).catch(() => {}),
+    close: () => within(CLOSE_TIMEOUT_MS, provider.shutdown()).catch(() => {}),
   };
 }
 

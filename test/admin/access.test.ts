@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
 import { mirror, OWNER_TOKEN, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 const settings = { mcpServers: { m: mirror() } };
 const failure = (code: string) => ({ error: { code, message: expect.any(String) } });
 
 test("every described route but the probes is the owner's alone, and none may be cached", async () => {
-  const { serve, a } = world();
+  const { serve, a } = inProcessWorld();
   const { api, pinned } = await serve(settings);
   const { token, id } = (await pinned({ workingDir: a })).session;
   const open = [];
@@ -29,7 +30,7 @@ test("every described route but the probes is the owner's alone, and none may be
 });
 
 test("an unknown route or method is a 404 in the same form", async () => {
-  const { api } = await world().serve(settings);
+  const { api } = await inProcessWorld().serve(settings);
   for (const [method, path] of [
     ["GET", "/v1/nothing"],
     ["PUT", "/v1/sessions"],
@@ -43,7 +44,7 @@ test("an unknown route or method is a 404 in the same form", async () => {
 });
 
 test("--no-auth opens none of the API, and makes no pinned session", async () => {
-  const { serve, a } = world();
+  const { serve, a } = inProcessWorld();
   const { api } = await serve(settings, { args: ["--no-auth"] });
   expect((await api("GET", "/v1/sessions", undefined, null)).status).toBe(401);
   expect(await api("POST", "/v1/sessions", { workingDir: a })).toMatchObject({

@@ -1,7 +1,7 @@
 import { describe, expect, it, onTestFinished, vi } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
-import { requestLocally } from "../../src/frontend/local.js";
-import { Gateway } from "../../src/gateway/gateway.js";
+import { requestLocally } from "../../src/inbound/local.js";
+import { Gateway } from "../../src/gateway.js";
 import { HttpService } from "../../src/http-service.js";
 import { mirror, OWNER_TOKEN, world } from "../support/gateway.js";
 import { scratchHome } from "../support/home.js";
@@ -76,18 +76,19 @@ describe("/v1/events", () => {
     await reader.read();
     reader.releaseLock();
     const params = JSON.stringify({ name: "x".repeat(2000) });
-    for (let count = 0; count < 1000; count++) await requestLocally(gateway, {}, "tools/call", params);
+    for (let count = 0; count < 1000; count++) await requestLocally(gateway.services, {}, "tools/call", params);
 
     const stream = follow(response);
     await expect.poll(() => stream.of("dropped")).toHaveLength(1);
     expect(stream.text.length).toBeLessThan(1_100_000);
     expect(stream.of("call").length + stream.of("dropped")[0].calls).toBe(1000);
+    expect(stream.of("callStart").length + stream.of("call").length + stream.of("dropped")[0].events).toBe(2000);
   });
 
   it("watches calls only while somebody reads", async () => {
     const { gateway, service, open } = inProcess();
     expect((await open("HEAD")).status).toBe(200);
-    expect(gateway.observers).toEqual([]);
+    expect(gateway.services.events.isWanted("call")).toBe(false);
     const url = new URL("/v1/events", await service.listen("127.0.0.1", 0));
     for (const _round of [1, 2]) {
       const leaving = new AbortController();
@@ -96,9 +97,9 @@ describe("/v1/events", () => {
         await fetch(url, { headers, signal: leaving.signal }),
       ].map(follow);
       await expect.poll(() => streams.map((stream) => stream.of("servers").length)).toEqual([1, 1]);
-      expect(gateway.observers).toHaveLength(1);
+      expect(gateway.services.events.isWanted("call")).toBe(true);
       leaving.abort();
-      await expect.poll(() => gateway.observers).toEqual([]);
+      await expect.poll(() => gateway.services.events.isWanted("call")).toBe(false);
     }
   });
 

@@ -1,10 +1,11 @@
 import { describe, expect, it, onTestFinished } from "vitest";
 import { parseConfig } from "../../src/config/load.js";
-import { requestLocally } from "../../src/frontend/local.js";
-import { Gateway } from "../../src/gateway/gateway.js";
+import { requestLocally } from "../../src/inbound/local.js";
+import { Gateway } from "../../src/gateway.js";
 import { HttpService } from "../../src/http-service.js";
 import { Metrics } from "../../src/telemetry/metrics.js";
-import { mirror, world } from "../support/gateway.js";
+import { mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { scratchHome } from "../support/home.js";
 
 const samplesIn = (text: string) =>
@@ -12,7 +13,7 @@ const samplesIn = (text: string) =>
 
 describe("/metrics", () => {
   it("counts every call since the start, and has no label that an agent chose", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const settings = { mcpServers: { m: mirror() }, policy: { tools: { ask: ["m__wire"] } } };
     const { api, pinned } = await w.serve(settings);
     const agent = await pinned({ workingDir: w.a, id: "private-name" });
@@ -43,7 +44,7 @@ describe("/metrics", () => {
   });
 
   it("makes no label of a name that was routed by its prefix alone", async () => {
-    const { api, agent } = await world().serve({ mcpServers: { m: mirror() } });
+    const { api, agent } = await inProcessWorld().serve({ mcpServers: { m: mirror() } });
     expect((await (await agent()).call("m__made_up")).code).toBe("ok");
     const { text } = await api("GET", "/metrics");
     expect(text).toContain('{server="m",tool="(other)",decision="allow",outcome="ok"} 1');
@@ -55,7 +56,7 @@ describe("/metrics", () => {
     const gateways = [1, 2].map(() => new Gateway(parseConfig('{"mcpServers":{}}', at("config.json"))));
     const services = gateways.map((gateway) => new HttpService(gateway, "token"));
     for (const service of services) onTestFinished(() => service.close(0));
-    await requestLocally(gateways[0], {}, "tools/call", '{"name":"get_current_directory"}');
+    await requestLocally(gateways[0].services, {}, "tools/call", '{"name":"get_current_directory"}');
     const headers = { host: "localhost", authorization: "Bearer token" };
     const texts = services.map(async (service) =>
       (await service.fetch(new Request("http://localhost/metrics", { headers }))).text(),

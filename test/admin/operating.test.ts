@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
 import { z } from "zod";
-import { mirror, world } from "../support/gateway.js";
+import { mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 const asking = { mcpServers: { m: mirror() }, policy: { tools: { ask: ["m__wire"] } } };
 
 test("a held call is shown exactly, and decided once", async () => {
-  const { serve, a } = world();
+  const { serve, a } = inProcessWorld();
   const { api, pinned } = await serve(asking);
   const agent = await pinned({ workingDir: a, id: "s" });
   const exact = '{"big":9007199254740993,"price":1.10}';
@@ -23,7 +24,7 @@ test("a held call is shown exactly, and decided once", async () => {
 });
 
 test("arguments with invisible characters stay the same JSON value", async () => {
-  const { serve, a } = world();
+  const { serve, a } = inProcessWorld();
   const { api, pinned } = await serve(asking);
   const input = { text: 'a\u202eb\u007f\u0085\u2028\u{e0041}\\u0041"\n\t\u001b[2J 🙂' };
   void (await pinned({ workingDir: a, id: "s" })).call("m__wire", input);
@@ -33,7 +34,7 @@ test("arguments with invisible characters stay the same JSON value", async () =>
 });
 
 test("servers are shown with their state, instances and last error", async () => {
-  const { serve, a, b } = world();
+  const { serve, a, b } = inProcessWorld();
   const broken = { command: process.execPath, args: ["-e", "console.error('no licence'); process.exit(3)"] };
   const { api, agent } = await serve({
     mcpServers: { m: mirror({}, { scope: "directory" }), broken, unset: mirror({}, { env: { KEY: "${NOT_SET}" } }) },
@@ -51,7 +52,7 @@ test("servers are shown with their state, instances and last error", async () =>
 });
 
 test("the audit gives the latest calls, of all sessions or of one", async () => {
-  const { serve, a, b } = world();
+  const { serve, a, b } = inProcessWorld();
   const { api, pinned } = await serve(asking);
   const [one, two] = [await pinned({ workingDir: a, id: 'o"ne' }), await pinned({ workingDir: b, id: "two" })];
   await one.directory();
@@ -67,7 +68,7 @@ test("the audit gives the latest calls, of all sessions or of one", async () => 
 });
 
 test("the OpenAPI description matches what is sent and answered", async () => {
-  const { serve, a } = world();
+  const { serve, a } = inProcessWorld();
   const { api, pinned } = await serve(asking);
   const { paths } = (await api("GET", "/v1/openapi.json")).body;
   const schemaOf = ({ content }) => content["application/json"].schema;

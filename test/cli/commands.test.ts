@@ -1,10 +1,10 @@
 import fs from "node:fs";
 import { describe, expect, test } from "vitest";
-import { json, listen } from "../downstream/remote/support.js";
+import { json, listen } from "../outbound/remote/support.js";
 import { BIN, developer, mirror, OWNER_TOKEN, world } from "../support/gateway.js";
 
 const COMMANDS =
-  "stdio serve connect stop wrap developer memory tools call init check status sessions approvals audit pin login".split(
+  "install uninstall stdio serve connect stop wrap developer memory tools call init check open status sessions approvals audit pin login".split(
     " ",
   );
 
@@ -98,7 +98,7 @@ describe("check", () => {
     expect(status).toBe(0);
     for (const part of [
       /^Sandbox: /m,
-      /^old +ok +legacy 2025-11-25 +1 +\d+ +directory +\d+ ms$/m,
+      /^old +ok +legacy 2025-11-25 +1 +\d+ +\d+\.\d KB +directory +\d+ ms$/m,
       /^new +ok +modern 2026-07-28/m,
       /aware .*"scope": "shared"/,
       /tenant needs .*TOKEN/,
@@ -108,6 +108,42 @@ describe("check", () => {
     }
     expect(stdout.match(/".*" matches no tool/g)).toEqual(['"old__exti" matches no tool']);
     expect(fs.readdirSync(`${w.stateDir}/lists`).filter((name) => name.endsWith(".json"))).toHaveLength(3);
+  });
+
+  test("shows what the tools cost, and suggests tool search when that is a lot", async () => {
+    const w = world();
+    const tools = ["a", "b", "c"].map((name) => ({ name, description: "x".repeat(20_000) }));
+    const mcpServers = { big: mirror({ toolsFile: w.write("tools", JSON.stringify(tools)) }) };
+    const check = async (more: object) =>
+      (await w.run(["check", "--config", w.config({ mcpServers, ...more })])).stdout;
+    const whole = await check({});
+    expect(whole).toMatch(/^big +ok .* 6\d\.\d KB[^]*take 6\d\.\d KB \(about 1\d,000 tokens\)[^]*"toolSearch": true/m);
+    for (const more of [{ policy: { tools: { deny: ["big__a", "big__b"] } } }, { gateway: { toolSearch: true } }])
+      expect(await check(more)).not.toContain("toolSearch");
+  });
+
+  test("reports the definitions that are repaired or withheld, also when its lists are cached", async () => {
+    const w = world();
+    const tools = [
+      { name: "odd", description: null, inputSchema: { type: "object" } },
+      { name: "bad", inputSchema: { type: "string" } },
+    ];
+    const results = {
+      "tools/list": { tools },
+      "resources/list": { resources: [{ uri: "a:b", name: "n", size: "x" }] },
+    };
+    const config = w.config({ mcpServers: { m: mirror({ results }, { scope: "directory" }) } });
+    for (let run = 0; run < 2; run++) {
+      const { status, stdout } = await w.run(["check", "--config", config]);
+      expect([status, stdout.match(/m's .* is invalid, and is \w+/g)]).toEqual([
+        0,
+        [
+          "m's tool odd is invalid, and is repaired",
+          "m's tool bad is invalid, and is withheld",
+          "m's resource a:b is invalid, and is repaired",
+        ],
+      ]);
+    }
   });
 
   test("fails with the cause and the remedy", async () => {
@@ -183,10 +219,9 @@ test("status, sessions and audit find the gateway through the state directory, o
   const { pinned, url, api, child } = await w.serve({ mcpServers: { m: mirror() } });
   await (await pinned({ workingDir: w.a, id: "tree\u001b[2J" })).call("m__inspect");
   expect((await w.run(["status"])).stdout).toMatch(/^m +running +shared +1/m);
-  expect((await w.run(["sessions"])).stdout).toContain(`tree\\u001b[2J  pinned  -        -        ${w.a}`);
+  expect((await w.run(["sessions"])).stdout).toContain(`tree\\u001b[2J  -      no         -        -       ${w.a}`);
   const elsewhere = { env: { WORKGATE_STATE_DIR: w.at("other") } };
   for (const [command, route] of [
-    ["status", "servers"],
     ["sessions", "sessions"],
     ["audit", "audit"],
     ["approvals", "approvals"],
@@ -195,6 +230,10 @@ test("status, sessions and audit find the gateway through the state directory, o
       (await api("GET", `/v1/${route}`)).body,
     );
   }
+  expect(JSON.parse((await w.run(["status", "--json", "--url", url], elsewhere)).stdout)).toEqual({
+    ...(await api("GET", "/v1/servers")).body,
+    config: (await api("GET", "/v1/config")).body,
+  });
   expect(await w.run(["status"], { env: { WORKGATE_TOKEN: "wrong" } })).toMatchObject({
     status: 1,
     stderr: expect.stringContaining("WORKGATE_TOKEN"),
@@ -209,10 +248,11 @@ test("this machine's token file is sent only to a --url on loopback", async () =
   const sent = [];
   const { port } = await listen((request, response) => {
     sent.push(request.headers.authorization);
-    json(response, { servers: [] });
+    json(response, { sessions: [] });
   });
   // 0.0.0.0 stands for another machine, and leads to this one.
   for (const [host, WORKGATE_TOKEN] of [["127.0.0.1"], ["0.0.0.0"], ["0.0.0.0", "given"]])
-    await w.run(["status", "--json", "--url", `http://${host}:${port}`], { env: { WORKGATE_TOKEN } });
-  expect(sent).toEqual([`Bearer ${OWNER_TOKEN}`, undefined, "Bearer given"]);
+    await w.run(["sessions", "--json", "--url", `http://${host}:${port}`], { env: { WORKGATE_TOKEN } });
+  // Each command first asks whether the gateway is of its own version.
+  expect(sent).toEqual([`Bearer ${OWNER_TOKEN}`, undefined, "Bearer given"].flatMap((each) => [each, each]));
 });

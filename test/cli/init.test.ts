@@ -3,12 +3,16 @@ import path from "node:path";
 import { parse as parseToml } from "smol-toml";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { parse as parseYaml } from "yaml";
-import { init } from "../../src/cli/init.js";
+import { run } from "../../src/cli/program.js";
 import { loadConfig } from "../../src/config/load.js";
 import { scratchHome } from "../support/home.js";
 
 const PATH = `${path.dirname(process.execPath)}:/no/such/bin`;
+const WORKGATE_FALLBACK_PATH = PATH;
+const timeout = 3_600_000;
 const command = "/no/such/server";
+
+const init = (flags) => run(["init", ...Object.entries(flags).flatMap(([flag, value]) => [`--${flag}`, value])]);
 
 function terminal() {
   const files = scratchHome({ PATH: `${PATH}:.:/project/node_modules/.bin:${PATH}`, TOKEN: "s3cret" });
@@ -27,7 +31,7 @@ test("it writes a private configuration where workgate finds it, and never overw
   expect(fs.statSync(file).mode & 0o777).toBe(0o600);
   expect(loadConfig(undefined)).toMatchObject({ file, servers: [{ name: "developer" }, { name: "memory" }] });
   expect(JSON.parse(printed.stdout)).toEqual({
-    mcpServers: { workgate: { command: process.execPath, args, env: { PATH } } },
+    mcpServers: { workgate: { command: process.execPath, args, env: { WORKGATE_FALLBACK_PATH }, timeout } },
   });
 
   fs.writeFileSync(file, "mine");
@@ -59,6 +63,30 @@ test("notes stay text in the file and on the terminal", async () => {
   expect(printed.stderr).not.toContain("\u001b");
 });
 
+test.each([
+  ["is on", "developer: {enabled: true, type: builtin, name: developer}"],
+  ["is off", "developer: {enabled: false, type: builtin, name: developer}"],
+  ["has no entry", ""],
+])("what it prints for Goose turns off a developer that %s", async (_, entry) => {
+  const { write, printed } = terminal();
+  await init({ from: write("config.yaml", `extensions:\n  ${entry}`) });
+  expect(parseYaml(printed.stdout).extensions.developer).toEqual({
+    enabled: false,
+    type: "platform",
+    name: "developer",
+    available_tools: ["none"],
+  });
+});
+
+test("a server's long timeout reaches the entry, with time to approve the call and start the server", async () => {
+  const { write, printed } = terminal();
+  await init({
+    from: write("config.yaml", `extensions:\n  s: {enabled: true, type: stdio, cmd: ${command}, timeout: 7200}`),
+  });
+  expect(parseYaml(printed.stdout).extensions.workgate.timeout).toBe(7200 + 300 + 60);
+  expect(printed.stderr).toContain("its shell is outside the policy");
+});
+
 const node = process.execPath;
 test.each([
   [
@@ -66,7 +94,14 @@ test.each([
     JSON.stringify({ mcpServers: { s: { command, args: ["${TOKEN}", "${MODE:-a}"] } } }),
     JSON.parse,
     (args) => ({
-      mcpServers: { workgate: { command: node, args, env: { PATH, TOKEN: "${TOKEN}", MODE: "${MODE:-}" } } },
+      mcpServers: {
+        workgate: {
+          command: node,
+          args,
+          env: { WORKGATE_FALLBACK_PATH, TOKEN: "${TOKEN}", MODE: "${MODE:-}" },
+          timeout,
+        },
+      },
     }),
   ],
   [
@@ -79,7 +114,7 @@ test.each([
           type: "stdio",
           command: node,
           args,
-          env: { PATH, TOKEN: "${env:TOKEN}", INPUT_PIN: "${input:pin}" },
+          env: { WORKGATE_FALLBACK_PATH, TOKEN: "${env:TOKEN}", INPUT_PIN: "${input:pin}" },
         },
       },
     }),
@@ -95,14 +130,33 @@ test.each([
     JSON.stringify({ mcp: { s: { type: "local", command: [command, "{env:TOKEN}"] } } }),
     JSON.parse,
     (args) => ({
-      mcp: { workgate: { type: "local", command: [node, ...args], environment: { PATH, TOKEN: "{env:TOKEN}" } } },
+      mcp: {
+        workgate: {
+          type: "local",
+          command: [node, ...args],
+          environment: { WORKGATE_FALLBACK_PATH, TOKEN: "{env:TOKEN}" },
+          timeout,
+        },
+      },
     }),
   ],
   [
     "config.toml",
     `[mcp_servers.s]\ncommand = "${command}"\nenv_vars = ["TOKEN"]`,
     parseToml,
-    (args) => ({ mcp_servers: { workgate: { command: node, args, env_vars: ["TOKEN"], env: { PATH } } } }),
+    (args) => ({
+      mcp_servers: {
+        workgate: {
+          command: node,
+          args,
+          env_vars: expect.arrayContaining(["TOKEN", "VIRTUAL_ENV"]),
+          env: { WORKGATE_FALLBACK_PATH },
+          required: true,
+          startup_timeout_sec: 120,
+          tool_timeout_sec: 3600,
+        },
+      },
+    }),
   ],
   [
     "config.yaml",
@@ -111,8 +165,9 @@ test.each([
     (args) => ({
       extensions: {
         workgate: expect.objectContaining({
-          cmd: "/usr/bin/env",
-          args: [`PATH=${PATH}`, node, ...args],
+          cmd: node,
+          args,
+          envs: { WORKGATE_FALLBACK_PATH },
           env_keys: ["TOKEN"],
         }),
       },

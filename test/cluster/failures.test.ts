@@ -67,11 +67,43 @@ describe.skipIf(lacks("redis"))("a cluster", () => {
     await expect.poll(() => legacy.heard.length).toBeGreaterThan(2);
     await c.nodes[0].child.crash();
     for (const call of calls) expect((await call).text).toContain("may or may not");
-    // New requests wait for the lease to run out.
+    // New requests wait for the lease to run out. A pinned session's legacy connection then carries on.
     const modern = await c.nodes[2].agent({ modern: true, token: legacy.session.token });
     const [directory, { status }] = await Promise.all([modern.directory(), legacy.call("m__inspect")]);
-    expect([directory, status]).toEqual([c.a, 404]);
+    expect([directory, status]).toEqual([c.a, 200]);
     await afterwards();
+  });
+
+  it("runs a call where Claude Code's hook told a node that has since left", async () => {
+    const c = await cluster(2);
+    const agent = await c.nodes[0].pinned({ workingDir: c.a });
+    const cwd = c.dir("projects/a/sub");
+    await agent.call("workgate_caller", { toolUseId: "1", cwd });
+    c.nodes[0].child.kill("SIGTERM");
+    await expect.poll(() => c.nodes[0].child.exitCode).toBe(0);
+    agent.url = c.nodes[1].url;
+    expect(await agent.directory({ meta: { "claudecode/toolUseId": "1" } })).toBe(cwd);
+  });
+
+  it("tells a call that was held on a lost node that it did not run, and an approved one that it may have", async () => {
+    const c = await cluster(2, { policy: { tools: { ask: ["shared__hold"] } } });
+    const [lost, other] = c.nodes;
+    const agent = await lost.pinned({ workingDir: c.a }, { modern: false });
+    await pidOf(agent);
+    agent.url = other.url;
+    const approvals = async () => (await other.api("GET", "/v1/approvals")).body.approvals;
+    const approved = agent.call("shared__hold");
+    await expect.poll(approvals).toHaveLength(1);
+    await other.api("POST", `/v1/approvals/${(await approvals())[0].id}`, { approve: true });
+    await expect.poll(() => c.received("tools/call")).toHaveLength(1);
+    const held = agent.call("shared__hold");
+    await expect.poll(approvals).toHaveLength(1);
+    await agent.request("tools/list");
+    await lost.child.crash();
+    expect([(await approved).text, (await held).text]).toEqual([
+      expect.stringContaining("may or may not"),
+      expect.stringContaining("did not run"),
+    ]);
   });
 
   it("under load, lets a node that was paused past its lease start nothing, and end what it ran", async () => {

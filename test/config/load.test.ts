@@ -44,6 +44,7 @@ describe("defaults", () => {
     expect(config.policy).toEqual({});
     expect(config.limits).toEqual({
       messageBytes: 67_108_864,
+      bytesInFlight: 33_554_432,
       nesting: 200,
       commandBytes: 262_144,
       callsPerSession: 1024,
@@ -80,6 +81,8 @@ describe("defaults", () => {
       startTimeoutSeconds: 60,
       idleSeconds: 600,
       maxInstances: 64,
+      maxInstancesIsPerSession: false,
+      extraPaths: [],
       concurrency: 256,
       pathMap: [],
       pathArguments: [],
@@ -117,9 +120,12 @@ describe("files as people save them", () => {
     ["no-break spaces", text.replaceAll("  ", "\u00a0\u00a0")],
     ["UTF-16LE", Buffer.from(`\ufeff${text}`, "utf16le")],
     ["UTF-16BE", Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
-    ["UTF-16 with no mark", Buffer.from(text, "utf16le")],
   ])("%s", (_, content) => {
     expect(loader().load(content).policy.tools?.deny).toEqual(["é\u00a0项"]);
+  });
+
+  test("UTF-16 with no mark is not guessed at", () => {
+    expect(loader().refusal(Buffer.from(text, "utf16le"))).toMatch(/Save it as UTF-8/);
   });
 
   test("another encoding is harmless in a comment, and refused in a rule", () => {
@@ -273,6 +279,12 @@ describe("expansion", () => {
     for (const entry of [{ cwd: "${EMPTY}" }, { args: ["${EMPTY}/"] }, { env: { DATA: "${env:EMPTY}/notes" } }])
       expect(server({ command: "x", ...entry }).unavailable).toContain("EMPTY is empty");
     expect(server({ command: "x", args: ["${EMPTY:-}/"], env: { PROXY: "${EMPTY}" } }).unavailable).toBeUndefined();
+  });
+
+  test("a header with an empty default is left out while its variable has no value", () => {
+    const headers = { Unset: "${UNSET:-}", Empty: "${EMPTY:-}", Set: "${KEY:-}", Plain: "${EMPTY}", Blank: "" };
+    const { launch, unavailable } = loader({ KEY: "k", EMPTY: "" }).server({ url: "http://127.0.0.1", headers });
+    expect([Object.keys(launch.headers), unavailable]).toEqual([["Set", "Plain", "Blank"], undefined]);
   });
 
   test("a session's variable stays a placeholder", () => {

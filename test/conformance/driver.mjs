@@ -1,15 +1,16 @@
 // Plays the agent and the user in the client scenarios, and leaves all talk with the suite to the gateway and to `login`.
 // It is a worker thread, so that what `login` prints can be read.
 import { PassThrough } from "node:stream";
+import { setTimeout as sleep } from "node:timers/promises";
 import { parentPort, workerData } from "node:worker_threads";
 import { login } from "../../dist/cli/login.js";
 import { loadConfig } from "../../dist/config/load.js";
-import { serveStream } from "../../dist/frontend/stdio.js";
-import { Gateway } from "../../dist/gateway/gateway.js";
+import { serveStream } from "../../dist/inbound/stdio.js";
+import { Gateway } from "../../dist/gateway.js";
 import { onLines } from "../support/lines.mjs";
 import { configure } from "./configuration.mjs";
 
-const MOST_LOGINS = 3;
+const MAX_LOGINS = 3;
 
 parentPort.on("message", (job) => {
   drive(job).then(
@@ -24,12 +25,17 @@ async function drive({ scenario, url, context }) {
     clientSecret: context.client_secret,
     clientMetadataUrl: "https://conformance-test.local/client-metadata.json",
   };
-  const config = configure(workerData.scratch, { url, oauth });
+  // This scenario's server takes the `initialize` with which a legacy agent's era is tried for a malformed modern request.
+  const protocol = scenario === "request-metadata" ? "modern" : "auto";
+  const config = configure(workerData.scratch, { url, oauth, protocol });
   const gateway = new Gateway(loadConfig(config), {});
   const [input, output] = [new PassThrough(), new PassThrough()];
-  const served = serveStream(gateway, {}, input, output);
+  const served = serveStream(gateway.services, {}, input, output);
   try {
     const request = await connect(input, output);
+    // A list waits only 5 s for a server, which on a busy machine may not be enough for the first scenario.
+    const { instances } = gateway.services.catalogue.servers[0].pool;
+    while ([...instances.values()].some(({ work }) => work > 0)) await sleep(10);
     await (scenario.startsWith("auth/") ? callWithLogins(request, config) : useEverything(request, scenario, context));
   } finally {
     input.end();
@@ -43,8 +49,8 @@ async function callWithLogins(request, config) {
     const result = await request("tools/call", { name: "test-tool", arguments: {} });
     if (!result.isError) return;
     const [{ text }] = result.content;
-    if (!text.includes("workgate login") || logins === MOST_LOGINS) throw new Error(text);
-    if ((await login("only", { config })) !== 0) throw new Error("The login failed.");
+    if (!text.includes("workgate login") || logins === MAX_LOGINS) throw new Error(text);
+    if ((await login({ operands: ["only"], text: () => config })) !== 0) throw new Error("The login failed.");
   }
 }
 

@@ -29,7 +29,7 @@ const TIMED = "sse-retry";
 
 const here = path.dirname(fileURLToPath(import.meta.url));
 const suite = path.dirname(createRequire(import.meta.url).resolve("@modelcontextprotocol/conformance/package.json"));
-const documented = readFileSync(path.join(here, "../../docs/conformance.md"), "utf8");
+const documented = readFileSync(path.join(here, "../../docs/reference/conformance.md"), "utf8");
 const scratch = mkdtempSync(path.join(tmpdir(), "workgate-conformance-"));
 const node =
   Number.parseInt(process.versions.node, 10) >= 22

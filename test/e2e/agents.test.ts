@@ -2,6 +2,7 @@
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
 import { isRunning, mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 const config = { mcpServers: { m: mirror({ tools: ["x".repeat(80), "dotted.name"] }, { scope: "directory" }) } };
 const MODERN = {
@@ -29,7 +30,7 @@ async function probeThenInitialize(agent) {
 }
 
 test("Goose: a directory on each call, an undeclared roots change, and elicitations that name their call", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await probeThenInitialize(
     await w.stdio(config, { modern: true, roots: [w.b], answer: () => ({ action: "accept", content: {} }) }),
   );
@@ -46,7 +47,7 @@ test("Goose: a directory on each call, an undeclared roots change, and elicitati
 });
 
 test.each(["stdio", "HTTP"])("Codex on %s: threads share a connection, each with its sandboxCwd", async (transport) => {
-  const w = world();
+  const w = inProcessWorld();
   const agent =
     transport === "stdio"
       ? await w.stdio(config, { modern: true })
@@ -69,7 +70,7 @@ test.each(["stdio", "HTTP"])("Codex on %s: threads share a connection, each with
 });
 
 test("Gemini CLI: percent-encoded roots, no version header, and names that fit in 63 with its own prefix", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const project = w.dir("projects/我的 project");
   const agent = await (await w.serve(config)).agent({ roots: [project] });
   expect(agent.headers["mcp-protocol-version"]).toBeUndefined();
@@ -78,7 +79,7 @@ test("Gemini CLI: percent-encoded roots, no version header, and names that fit i
 });
 
 test("opencode: cancels calls that have finished, and sends one id twice", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await (await w.serve(config)).agent({ roots: [w.a] });
   await agent.call("m__echo", { text: "done" }, { id: 3 });
   expect((await agent.notify("notifications/cancelled", { requestId: 3 })).status).toBe(202);
@@ -98,7 +99,7 @@ test("Claude Code: roots beat a stale CLAUDE_PROJECT_DIR, and SIGINT ends everyt
 });
 
 test("Cursor: starts in the home directory, and may leave its placeholder unfilled", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const [filled, unfilled] = await Promise.all(
     [w.a, "${workspaceFolder}"].map((dir) => w.stdio(config, { args: ["--dir", dir], roots: [] })),
   );
@@ -107,14 +108,14 @@ test("Cursor: starts in the home directory, and may leave its placeholder unfill
   for (const name of await filled.toolNames()) expect(`workgate${name}`.length).toBeLessThanOrEqual(60);
 });
 
-test("VS Code: roots that are not files are passed over", async () => {
-  const w = world();
+test("VS Code: a workspace whose first folder is not on this disk leaves the session not set", async () => {
+  const w = inProcessWorld();
   const agent = await w.stdio(config, { roots: ["vscode-vfs://github/owner/repo", w.a] });
-  expect(await agent.directory()).toBe(w.a);
+  expect((await agent.call("m__inspect")).code).toBe("directory_not_set");
 });
 
 test("Claude Desktop: reports nothing, so the model picks from allowedPaths", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio(
     { ...config, workspace: { allowedPaths: [w.projects] } },
     { cwd: "/", env: { PATH: "/usr/bin:/bin" } },

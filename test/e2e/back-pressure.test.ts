@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import http from "node:http";
+import readline from "node:readline";
 import { describe, expect, onTestFinished, test } from "vitest";
 import type { WebAgent } from "../support/agent.js";
 import { expectAlive, reach, SMALL_HEAP, times } from "../support/endurance.js";
@@ -18,8 +19,8 @@ const servers = ({ journal }) => ({ mcpServers: { m: mirror(), u: mirror({ unrul
 const oneAtATime = ({ journal }) => ({ mcpServers: { m: mirror({ journal }, { concurrency: 1 }) } });
 
 /** Sends a call, and reads no more than the head of its response. */
-async function unread(agent: WebAgent, name: string, input: object) {
-  const headers = { ...agent.headers, "content-type": "application/json", accept: "*/*" };
+async function unread(agent: WebAgent, name: string, input: object, accept = "*/*") {
+  const headers = { ...agent.headers, "content-type": "application/json", accept };
   const request = http.request(agent.url, { method: "POST", headers, agent: false });
   onTestFinished(() => void request.destroy());
   request.end(line({ id: 1, method: "tools/call", params: { name, arguments: input, _meta: { progressToken: 1 } } }));
@@ -59,7 +60,8 @@ describe("an agent that stops reading", () => {
     })();
     await expect.poll(() => sent.thousands >= 50 && Date.now() - sent.at > 1000, { timeout: 40_000 }).toBe(true);
     expect(sent.thousands).toBeLessThan(100);
-    child.stdout.on("data", (chunk) => (answers += String(chunk).split("\n").length - 1)).resume();
+    // A server that joins late is announced among the answers.
+    readline.createInterface({ input: child.stdout }).on("line", (text) => "id" in JSON.parse(text) && answers++);
     await sending;
     await expect.poll(() => answers, { timeout: 40_000 }).toBe(100_001);
   });
@@ -68,7 +70,7 @@ describe("an agent that stops reading", () => {
     const w = world();
     const { agent, child } = await w.serve({ mcpServers: { m: mirror() } }, { env: SMALL_HEAP });
     const [stalled, other] = [await agent(), await agent()];
-    const responses = await times(40, () => unread(stalled, "m__large", { length: 8 * MEGABYTE }));
+    const responses = await times(40, () => unread(stalled, "m__large", { length: 8 * MEGABYTE }, "application/json"));
     expect((await other.call("m__large", { length: MEGABYTE })).text).toHaveLength(MEGABYTE);
     for (const response of [responses[0], responses[39]])
       expect(JSON.parse(await textOf(response)).result.content[0].text).toHaveLength(8 * MEGABYTE);

@@ -1,14 +1,19 @@
+import { once } from "node:events";
 import fs from "node:fs";
+import http from "node:http";
+import type { AddressInfo } from "node:net";
+import { text } from "node:stream/consumers";
 import { pathToFileURL } from "node:url";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { developer, mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 const m = mirror();
 const RUN = "developer__execute_command";
 
 describe("the sources of a directory", () => {
   test("each yields to the one before it", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const names = ["call", "codex", "flag", "root", "goose", "workspace", "claude", "default", "launch"];
     const at = Object.fromEntries(names.map((name) => [name, w.dir(`projects/${name}`)]));
     const env = { GOOSE_WORKING_DIR: at.goose, MCP_WORKSPACE: at.workspace, CLAUDE_PROJECT_DIR: at.claude };
@@ -22,7 +27,7 @@ describe("the sources of a directory", () => {
     expect(await flagged.directory({ dir: null })).toBe(at.flag);
     expect(flagged.heardOf("roots/list")).toEqual([]);
 
-    const rooted = await start({ env, roots: ["https://example.com/", at.root] });
+    const rooted = await start({ env, roots: [at.root, "https://example.com/"] });
     expect([await rooted.directory(), await rooted.directory({ dir: at.call }), await rooted.directory()]).toEqual([
       at.root,
       at.call,
@@ -43,7 +48,7 @@ describe("the sources of a directory", () => {
   });
 
   test("serve takes nothing from its own variables or launch directory", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const { agent } = await w.serve({ mcpServers: { m } }, { cwd: w.a, env: { GOOSE_WORKING_DIR: w.a } });
     const named = w.dir("projects/项目 & more+");
     expect(await (await agent()).directory()).toBeUndefined();
@@ -51,13 +56,15 @@ describe("the sources of a directory", () => {
   });
 
   test("a bad value leaves the session not set, and the log says why", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const config = { mcpServers: { m, developer }, workspace: { allowedPaths: [w.projects], defaultDir: w.b } };
     const starts = [
       { args: ["--dir", ""] },
       { args: ["--dir", "${workspaceFolder}"] },
       { args: ["--dir", w.outside] },
       { roots: [w.at("projects/missing")] },
+      { roots: ["untitled:nothing", w.b] },
+      { roots: ["vscode-vfs://github/someone/project"] },
       { env: { MCP_WORKSPACE: "relative" } },
     ];
     for (const options of starts) {
@@ -72,7 +79,7 @@ describe("the sources of a directory", () => {
   });
 
   test("the log and the instructions name the directory, and --dir may be relative", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: {} }, { cwd: w.a, args: ["--dir", "../b"] });
     expect(agent.hello.result.instructions).toContain(w.b);
     await expect.poll(() => agent.child.log).toContain(`Working in ${w.b}, from --dir`);
@@ -81,7 +88,7 @@ describe("the sources of a directory", () => {
   });
 
   test("without allowedPaths, the remedy is the user's", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m: mirror({}, { scope: "directory" }) } });
     const refused = await agent.call("m__inspect");
     expect([refused.code, refused.data]).toEqual(["directory_not_set", undefined]);
@@ -91,7 +98,7 @@ describe("the sources of a directory", () => {
   });
 
   test("a refused report changes nothing", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m }, workspace: { allowedPaths: [w.projects] } });
     await agent.directory({ dir: w.a });
     const bad = [w.outside, w.write("projects/file", ""), "file://elsewhere/x", {}];
@@ -102,7 +109,7 @@ describe("the sources of a directory", () => {
   });
 
   test("an empty allowedPaths allows nothing", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m }, workspace: { allowedPaths: [] } }, { cwd: w.a });
     expect(await agent.directory()).toBeUndefined();
     expect((await agent.call("m__inspect", {}, { dir: w.a })).code).toBe("directory_not_allowed");
@@ -111,7 +118,7 @@ describe("the sources of a directory", () => {
 
 describe("roots", () => {
   test("a legacy client is asked once, and again after it announces a change", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await (await w.serve({ mcpServers: { m } })).agent({ roots: [w.a] });
     expect(await Promise.all([agent.directory(), agent.directory(), agent.directory()])).toEqual([w.a, w.a, w.a]);
     agent.options.roots = [w.b];
@@ -121,7 +128,7 @@ describe("roots", () => {
   });
 
   test("a client that never answers is not waited for twice", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m } }, { cwd: w.a, capabilities: { roots: {} } });
     expect([await agent.directory(), await agent.directory(), agent.heardOf("roots/list").length]).toEqual([
       w.a,
@@ -130,12 +137,77 @@ describe("roots", () => {
     ]);
   });
 
-  test("a modern client is asked for each call that needs a directory, and for no other", async () => {
-    const w = world();
+  test("an answer that comes late counts from then on", async () => {
+    const w = inProcessWorld();
+    let release: (answer: object) => void;
+    const late = new Promise((resolve) => (release = resolve));
+    const agent = await w.stdio({ mcpServers: { m } }, { cwd: w.a, capabilities: { roots: {} }, answer: () => late });
+    expect(await agent.directory()).toBe(w.a);
+    release({ roots: [{ uri: w.b }] });
+    await expect.poll(() => agent.directory()).toBe(w.b);
+  });
+
+  test("a bare path and a remote editor's URI are understood", async () => {
+    const w = inProcessWorld();
+    const spaced = w.dir("projects/a b#é");
+    let uri: string;
+    const answer = () => ({ roots: [{ uri }] });
+    const agent = await w.stdio({ mcpServers: { m } }, { cwd: w.a, modern: true, capabilities: { roots: {} }, answer });
+    const encoded = pathToFileURL(spaced).pathname;
+    for (uri of [spaced, `vscode-remote://wsl%2Bdistro${encoded}`, `vscode-remote://ssh-remote+box${encoded}`])
+      expect(await agent.directory()).toBe(spaced);
+  });
+
+  test("a workspace's further folders are open for as long as it has them, within allowedPaths", async () => {
+    const w = inProcessWorld();
+    const open = async (workspace: object) => {
+      const agent = await w.stdio({ mcpServers: { m }, workspace }, { roots: [w.a, "untitled:x", w.outside, w.b] });
+      return { agent, otherRoots: (await agent.call("get_current_directory")).data.otherRoots };
+    };
+    expect((await open({ allowedPaths: [w.projects] })).otherRoots).toEqual([w.b]);
+    expect((await open({ lockRoot: true })).otherRoots).toBeUndefined();
+
+    const { agent, otherRoots } = await open({});
+    expect(otherRoots).toEqual([w.outside, w.b]);
+    expect((await agent.call("set_current_directory", { path: w.b })).code).toBe("ok");
+    expect((await agent.call("get_current_directory")).data).toMatchObject({ root: w.b, otherRoots: [w.a, w.outside] });
+    agent.options.roots = [w.a];
+    await agent.notify("notifications/roots/list_changed");
+    expect(await agent.directory()).toBe(w.a);
+    expect((await agent.call("set_current_directory", { path: w.b })).code).toBe("directory_not_allowed");
+  });
+
+  test.each([false, true])(
+    "a remote server gets them if it declares the capability (%s), and never a lower source",
+    async (declares) => {
+      const w = inProcessWorld();
+      const seen = [];
+      const experimental = declares ? { "agent-working-dir": {} } : {};
+      const remote = http.createServer(async (request, response) => {
+        const { id, method, params } = JSON.parse(await text(request));
+        if (method === "tools/call") seen.push(params._meta["agent-working-dir"]);
+        const results = {
+          "server/discover": { supportedVersions: ["2026-07-28"], capabilities: { tools: {}, experimental } },
+          "tools/list": { tools: [{ name: "t", inputSchema: { type: "object" } }] },
+        };
+        const result = results[method] ?? { content: [] };
+        response.setHeader("content-type", "application/json").end(JSON.stringify({ jsonrpc: "2.0", id, result }));
+      });
+      await once(remote.listen(0, "127.0.0.1"), "listening");
+      onTestFinished(() => remote.close().closeAllConnections());
+      const config = { mcpServers: { r: { url: `http://127.0.0.1:${(remote.address() as AddressInfo).port}/` } } };
+      const rooted = await w.stdio(config, { modern: true, cwd: w.a, roots: [w.b] });
+      await rooted.call("r__t");
+      await (await w.stdio(config, { modern: true, cwd: w.a })).call("r__t");
+      expect([seen, rooted.heardOf("roots/list").length]).toEqual(declares ? [[w.b, w.a], 1] : [[undefined, w.a], 0]);
+    },
+  );
+
+  test("a modern client is asked for each call to a local server", async () => {
+    const w = inProcessWorld();
     const { agent } = await w.serve({ mcpServers: { m: mirror({}, { scope: "directory" }), s: m } });
     const one = await agent({ modern: true, roots: [w.a] });
-    expect((await one.call("s__echo", { text: "x" })).code).toBe("ok");
-    expect(one.heardOf("roots/list")).toHaveLength(0);
+    expect((await one.call("s__inspect")).json.params._meta["agent-working-dir"]).toBe(w.a);
     expect(await one.directory()).toBe(w.a);
     one.options.roots = [w.b];
     expect([await one.directory(), (await one.call("get_current_directory")).data.source]).toEqual([w.b, "roots"]);
@@ -144,7 +216,7 @@ describe("roots", () => {
 
 describe("a directory that has gone", () => {
   test.each(["launch", "call", "stateless"])("is noticed when it came from the %s", async (source) => {
-    const w = world();
+    const w = inProcessWorld();
     const config = { mcpServers: { m } };
     const agent =
       source === "stateless"
@@ -162,7 +234,7 @@ describe("a directory that has gone", () => {
   });
 
   test("is noticed by a call that had to wait its turn", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }, { concurrency: 1 }) } });
     void agent.call("m__hold", {}, { id: "first", session: "other" });
     await expect.poll(() => w.received("tools/call")).toHaveLength(1);
@@ -175,7 +247,7 @@ describe("a directory that has gone", () => {
   });
 
   test("can be moved out of", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m } }, { cwd: w.a });
     await agent.call("set_current_directory", { path: w.dir("projects/a/build") });
     fs.rmdirSync(`${w.a}/build`);
@@ -187,7 +259,7 @@ describe("a directory that has gone", () => {
 
 describe("a move", () => {
   test("keeps the root inside it, and takes a new one elsewhere in allowedPaths", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m }, workspace: { allowedPaths: [w.projects] } }, { cwd: w.a });
     const move = async (path: string) => {
       const { data } = await agent.call("set_current_directory", { path });
@@ -203,7 +275,7 @@ describe("a move", () => {
   });
 
   test("never lands in an excluded or protected directory", async () => {
-    const w = world();
+    const w = inProcessWorld();
     w.write("projects/b/.workgateignore", "private\n");
     const agent = await w.stdio(
       { mcpServers: {}, workspace: { allowedPaths: [w.base] }, policy: { exclude: { patterns: ["vendor"] } } },
@@ -223,14 +295,14 @@ describe("a move", () => {
   });
 
   test("does not come back when an old report does", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio({ mcpServers: { m } });
     await agent.call("set_current_directory", { path: w.dir("projects/a/sub") }, { dir: w.a });
     expect([await agent.directory({ dir: w.b }), await agent.directory({ dir: w.a })]).toEqual([w.b, w.a]);
   });
 
   test("leaves a call in flight where it was, and closes terminals only with the root", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio(
       { mcpServers: { developer }, workspace: { allowedPaths: [w.projects] }, policy: { sandbox: "off" } },
       { cwd: w.a },
@@ -262,7 +334,7 @@ describe("a move", () => {
 
 describe("which session", () => {
   test("_meta names it before --session, and that before Codex's thread", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const idOf = async (agent, options) =>
       (await agent.call("m__inspect", {}, options)).json.params._meta["agent-session-id"];
     const [flagged, plain] = await Promise.all(
@@ -278,7 +350,7 @@ describe("which session", () => {
   });
 
   test("one name is a separate session under each profile", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const { agent } = await w.serve({ mcpServers: { m }, profiles: { narrow: {} } });
     const [plain, narrow] = await Promise.all(
       [{}, { profile: "narrow" }].map((query) => agent({ modern: true, query: { session: "s", ...query } })),
@@ -289,7 +361,7 @@ describe("which session", () => {
   });
 
   test("a bundled server alone keeps no directory, and holds to its configuration's policy", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio(
       { policy: { tools: { deny: ["developer__delete"] } } },
       { command: "developer", cwd: w.b },

@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { bothEras, inspect, META } from "../support/relay.js";
 
 test.each(["refuse", "ignore", "exit"])(
@@ -8,7 +9,7 @@ test.each(["refuse", "ignore", "exit"])(
     const w = world();
     const config = w.config({ mcpServers: { m: mirror({ onProbe, journal: w.journal }) } });
     for (let run = 0; run < 2; run++) {
-      const agent = await w.stdio(config);
+      const agent = await w.stdio(config, { modern: true, capabilities: { elicitation: {}, sampling: {} } });
       expect((await agent.call("m__echo", { text: "hello" })).text).toBe("hello");
       agent.child.stdin.end();
       expect(await agent.child.exited).toBe(0);
@@ -20,12 +21,12 @@ test.each(["refuse", "ignore", "exit"])(
 );
 
 test("a modern server that is slow to start is not taken for a legacy one", async () => {
-  const agent = await world().stdio({ mcpServers: { m: mirror({ era: "modern", startMs: 1300 }) } });
+  const agent = await inProcessWorld().stdio({ mcpServers: { m: mirror({ era: "modern", startMs: 1300 }) } });
   expect((await inspect(agent)).params._meta[`${META}protocolVersion`]).toBe("2026-07-28");
 });
 
 test("a fixed protocol is the only one tried", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const old = mirror({ journal: w.journal }, { protocol: "legacy" });
   const agent = await w.stdio({ mcpServers: { m: old, wrong: mirror({}, { protocol: "modern" }) } });
   await inspect(agent);
@@ -35,7 +36,7 @@ test("a fixed protocol is the only one tried", async () => {
 });
 
 test("each version is agreed to, and an unknown one is told what there is", async () => {
-  const { agent } = await world().serve({ mcpServers: {} });
+  const { agent } = await inProcessWorld().serve({ mcpServers: {} });
   for (const version of ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"])
     expect((await agent({ version })).hello.result.protocolVersion).toBe(version);
   const { result } = (await agent({ version: "2031-01-01" })).hello;
@@ -55,7 +56,7 @@ test("each version is agreed to, and an unknown one is told what there is", asyn
 });
 
 test("an agent may send initialize after server/discover, and both carry each allowed server's instructions", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = {
     m: mirror({ instructions: "Mind the gap." }, { prefix: "tube" }),
     hidden: mirror({ instructions: "A secret." }),
@@ -74,7 +75,7 @@ test("an agent may send initialize after server/discover, and both carry each al
 });
 
 test("a modern server is told the agent's capabilities, less tasks", async () => {
-  const { agent } = await world().serve({ mcpServers: bothEras() });
+  const { agent } = await inProcessWorld().serve({ mcpServers: bothEras() });
   const extensions = { "example.com/x": {} };
   const capabilities = { sampling: {}, tasks: {}, extensions: { ...extensions, [`${META}tasks`]: {} } };
   for (const modern of [false, true]) {
@@ -83,12 +84,11 @@ test("a modern server is told the agent's capabilities, less tasks", async () =>
   }
 });
 
-test("a modern agent is asked for its roots when a server says that it reads the directory", async () => {
-  const w = world();
+test("a modern agent's roots count for a local server, whether or not it says that it reads the directory", async () => {
+  const w = inProcessWorld();
   const reading = mirror({ capabilities: { experimental: { "agent-working-dir": {} } } });
   const mcpServers = { m: reading, plain: mirror() };
   const agent = await w.stdio({ mcpServers }, { modern: true, roots: [w.a], cwd: w.b });
-  await inspect(agent, {}, "plain");
-  expect(agent.heardOf("roots/list")).toEqual([]);
+  expect((await inspect(agent, {}, "plain")).params._meta["agent-working-dir"]).toBe(w.a);
   expect([await agent.directory(), await agent.directory()]).toEqual([w.a, w.a]);
 });

@@ -1,11 +1,12 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
 import { mirror, OWNER_TOKEN, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 const config = { mcpServers: { m: mirror() } };
 
 test("Host and Origin are checked on every route, and the configuration adds to them", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const { agent, url } = await w.serve({
     ...config,
     http: { allowedHosts: ["gate.example"], allowedOrigins: ["https://app.example"] },
@@ -43,7 +44,7 @@ test("Host and Origin are checked on every route, and the configuration adds to 
 });
 
 test("the owner token is made once, kept private and never printed, and a damaged one is replaced", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const start = () => w.serve(config, { env: { WORKGATE_TOKEN: undefined } });
   const [first, second] = await Promise.all([start(), start()]);
   const token = w.read("state/token").trim();
@@ -72,7 +73,7 @@ test("--no-auth still checks a token that is sent, and works only on loopback", 
 });
 
 test("what is not MCP over HTTP gets a status that says so", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const { agent } = await w.serve(config);
   const [legacy, modern] = [await agent(), await agent({ modern: true })];
   const ping = '{"jsonrpc":"2.0","id":1,"method":"ping"}';

@@ -1,13 +1,18 @@
 import { describe, expect, test } from "vitest";
 import { expectAlive, nested, reach, times, WAYS } from "../support/endurance.js";
-import { developer, isRunning, mirror, world } from "../support/gateway.js";
+import { developer, isRunning, mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
+import { sandboxIfPossible } from "../support/needs.js";
 import { sleepers, uniqueSeconds } from "../support/processes.js";
 
 const ELICITATION = { method: "elicitation/create", params: { message: "?", requestedSchema: { type: "object" } } };
 
 describe.each(WAYS)("over %s, the connection lives on", (way) => {
   const limited = (limits: object, rest = {}, options = {}) =>
-    reach(way, ({ journal }) => ({ mcpServers: { m: mirror({ journal }), developer }, limits, ...rest }), options);
+    reach(way, ({ journal }) => ({ mcpServers: { m: mirror({ journal }), developer }, limits, ...rest }), {
+      inProcess: true,
+      ...options,
+    });
 
   test("past messageBytes: a request, a result and an agent's answer each fail alone", async () => {
     const answer = () => ({ action: "accept", content: { text: "x".repeat(200_000) } });
@@ -98,7 +103,7 @@ describe.each(WAYS)("over %s, the connection lives on", (way) => {
 });
 
 test("a batch's results share one messageBytes, and each request is still answered", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await (await w.serve({ mcpServers: { m: mirror() }, limits: { messageBytes: 100_000 } })).agent({
     version: "2025-03-26",
   });
@@ -147,9 +152,10 @@ test("sessions take turns, however many calls one has waiting", async () => {
 });
 
 test("idleSessionSeconds frees what abandoned sessions hold, and spares one with a stream or a call", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const gateway = await w.serve({
     mcpServers: { m: mirror({}, { scope: "session" }), developer },
+    policy: sandboxIfPossible(),
     limits: { idleSessionSeconds: 3 },
   });
   const pidOf = async (agent) => (await agent.call("m__inspect")).json.pid;

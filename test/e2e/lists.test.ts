@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { MIRROR, mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { arrived, inspect, tuneIn } from "../support/relay.js";
 
 const CHANGED = "notifications/tools/list_changed";
@@ -24,7 +25,7 @@ test("a warm cache lists with no process, and is refreshed in the background", a
 });
 
 test("slow servers do not hold up a list, and join it later", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const gate = w.at("gate");
   const waiting = ["-c", 'until [ -e "$0" ]; do sleep 0.1; done; exec "$@"', gate, process.execPath, MIRROR];
   const { agent } = await w.serve({
@@ -46,12 +47,12 @@ test("slow servers do not hold up a list, and join it later", async () => {
 });
 
 test("a server that announces a change while it is being listed is listed all the same", async () => {
-  const agent = await world().stdio({ mcpServers: { m: mirror({ restless: 200 }, { scope: "directory" }) } });
+  const agent = await inProcessWorld().stdio({ mcpServers: { m: mirror({ restless: 200 }, { scope: "directory" }) } });
   expect(await agent.toolNames()).toContain("m__echo");
 });
 
 test("a server that starts only in a project is listed from there, for that project alone", async () => {
-  const w = world();
+  const w = inProcessWorld();
   for (const name of ["a", "b"]) {
     w.write(`projects/${name}/server.mjs`, `import ${JSON.stringify(MIRROR)};`);
     w.write(`projects/${name}/tools.json`, `["only_${name}"]`);
@@ -67,7 +68,7 @@ test("a server that starts only in a project is listed from there, for that proj
 });
 
 test.each(["directory", "session"])("what a %s instance lists reaches only those who use it", async (scope) => {
-  const w = world();
+  const w = inProcessWorld();
   const config = w.config({ mcpServers: { m: mirror({}, { scope }) } });
   const { agent } = await w.serve(config);
   const [owner, neighbour, stranger] = await Promise.all([w.a, w.a, w.b].map((dir) => agent({ query: { dir } })));
@@ -116,7 +117,9 @@ test("each exposed name leads to its tool, whose definition is otherwise unchang
     _meta: { ui: 1 },
     unknown: true,
   };
-  const agent = await world().stdio({ mcpServers: { m: mirror({ tools: [rich, ...awkward] }, { prefix: "" }) } });
+  const agent = await inProcessWorld().stdio({
+    mcpServers: { m: mirror({ tools: [rich, ...awkward] }, { prefix: "" }) },
+  });
   const { tools } = (await agent.request("tools/list")).result;
   expect(tools).toContainEqual(rich);
   for (const [index, { name }] of tools.slice(-awkward.length).entries())
@@ -132,7 +135,7 @@ test("a name that no list contains is routed only while no rule is in force", as
     y: mirror({}, { prefix: "" }),
   };
   const profiles = { ruled: { tools: { deny: ["m__exit"] } }, reading: { readOnly: true } };
-  const { agent } = await world().serve({ mcpServers, profiles });
+  const { agent } = await inProcessWorld().serve({ mcpServers, profiles });
   const free = await agent();
   expect((await free.call("m__unlisted")).json.params.name).toBe("unlisted");
   for (const name of ["pinned__unlisted", "unlisted"]) expect((await free.call(name)).code).toBe(-32602);
@@ -141,7 +144,7 @@ test("a name that no list contains is routed only while no rule is in force", as
 });
 
 test("a session that names another directory in a call is told of the list there", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({}, { scope: "directory" }) } });
   await agent.toolNames();
   await agent.call("m__add", { name: "secret" }, { dir: w.a, session: "elsewhere" });
@@ -151,4 +154,16 @@ test("a session that names another directory in a call is told of the list there
   await inspect(agent, { dir: w.b, session: "s" });
   expect(agent.heardOf(CHANGED).length).toBeGreaterThan(before);
   expect(await agent.toolNames({ session: "s" })).not.toContain("m__secret");
+});
+
+test("an agent hears that its tools went with an idle instance, once it uses the next one", async () => {
+  const w = inProcessWorld();
+  const agent = await w.stdio({ mcpServers: { m: mirror({}, { scope: "directory", idleSeconds: 1 }) } }, { cwd: w.a });
+  await agent.toolNames();
+  await agent.call("m__add", { name: "extra" });
+  await expect.poll(() => agent.toolNames()).toContain("m__extra");
+  await expect.poll(() => agent.toolNames()).not.toContain("m__extra");
+  const before = agent.heardOf(CHANGED).length;
+  await inspect(agent);
+  expect(agent.heardOf(CHANGED).length).toBeGreaterThan(before);
 });

@@ -1,10 +1,11 @@
 import { expect, test } from "vitest";
-import { developer, mirror, world } from "../support/gateway.js";
+import { developer, mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 const m = mirror();
 
 test("lockRoot leaves only the move out of not set, and those inside the root", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const sub = w.dir("projects/a/sub");
   const config = w.config({ mcpServers: { m }, workspace: { allowedPaths: [w.projects], lockRoot: true } });
   const agent = await w.stdio(config);
@@ -17,7 +18,7 @@ test("lockRoot leaves only the move out of not set, and those inside the root", 
 });
 
 test("two processes that share a name see each other's reports and moves", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const sub = w.dir("projects/a/sub");
   const config = w.config({ mcpServers: { m } });
   const open = (cwd: string) => w.stdio(config, { cwd, args: ["--session", "s"] });
@@ -30,7 +31,7 @@ test("two processes that share a name see each other's reports and moves", async
 });
 
 test("a scaffolded project is its root's, in later sessions too, and only a move goes there", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const config = w.config({ mcpServers: { developer, m }, workspace: { projectCommands: ["mkdir"] } });
   const scaffold = async (agent) => (await agent.call("developer__execute_command", { command: "mkdir app" })).code;
   const first = await w.stdio(config, { cwd: w.a });

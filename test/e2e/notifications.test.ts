@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { arrive, arrived, bothEras, ERAS, META, tuneIn, WAYS } from "../support/relay.js";
 
 const PROGRESS = "notifications/progress";
@@ -8,7 +9,7 @@ const UPDATED = "notifications/resources/updated";
 const TOOLS_CHANGED = "notifications/tools/list_changed";
 
 test("progress goes to its own call under its own token, though every agent picks the same one", async () => {
-  const { agent } = await world().serve({ mcpServers: bothEras() });
+  const { agent } = await inProcessWorld().serve({ mcpServers: bothEras() });
   const callers = ERAS.flatMap((server) => [false, true, false, true].map((modern) => ({ server, modern })));
   await Promise.all(
     callers.map(async ({ server, modern }, index) => {
@@ -24,7 +25,7 @@ test("progress goes to its own call under its own token, though every agent pick
 });
 
 test.each(WAYS)("a $era agent on $transport gets logs at its own level, and can cancel", async (way) => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await arrive(w, way, { mcpServers: bothEras({ journal: w.journal }) });
   const meta = way.modern ? { [`${META}logLevel`]: "warning" } : {};
   if (!way.modern) await agent.request("logging/setLevel", { level: "warning" });
@@ -52,7 +53,7 @@ test.each(WAYS)("a $era agent on $transport gets logs at its own level, and can 
 });
 
 test("neither a log nor a cancellation crosses between sessions", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const { agent } = await w.serve({ mcpServers: { m: mirror({ journal: w.journal }) } });
   const [one, other] = [await agent(), await agent()];
   await tuneIn(other);
@@ -66,7 +67,7 @@ test("neither a log nor a cancellation crosses between sessions", async () => {
 });
 
 test.each(WAYS)("a $era agent on $transport hears of changed lists and resources", async (way) => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = Object.fromEntries(
     ERAS.map((era) => [era, mirror({ era, uri: `note:${era}`, journal: w.journal })]),
   );
@@ -89,19 +90,20 @@ test.each(WAYS)("a $era agent on $transport hears of changed lists and resources
 });
 
 test.each(ERAS)("a %s server's updates reach only subscribers, and go on after it is replaced", async (era) => {
-  const w = world();
+  const w = inProcessWorld();
   const { agent } = await w.serve({ mcpServers: { m: mirror({ era }) } });
   const [leaver, stayer, bystander] = [await agent(), await agent({ modern: true }), await agent()];
   const [leave] = [await tuneIn(leaver, ["note:today"]), await tuneIn(stayer, ["note:today"]), await tuneIn(bystander)];
   await leave();
   await bystander.call("m__exit");
-  await bystander.call("m__touch");
   await expect.poll(() => stayer.heardOf(UPDATED)).toHaveLength(1);
+  await bystander.call("m__touch");
+  await expect.poll(() => stayer.heardOf(UPDATED)).toHaveLength(2);
   expect([...leaver.heardOf(UPDATED), ...bystander.heardOf(UPDATED)]).toEqual([]);
 });
 
 test("a subscription that a modern server tears down is opened again", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({ era: "modern", journal: w.journal }) } });
   const [{ id }] = await arrived(w, "subscriptions/listen");
   await agent.call("m__notify", { method: "notifications/cancelled", params: { requestId: id } });
@@ -109,7 +111,7 @@ test("a subscription that a modern server tears down is opened again", async () 
 });
 
 test("a log between calls goes only to the owner of a session's own instance", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = { shared: mirror(), own: mirror({}, { scope: "session" }) };
   const { agent } = await w.serve({ mcpServers, workspace: { defaultDir: w.a } });
   const [owner, other] = [await agent(), await agent()];
@@ -123,7 +125,7 @@ test("a log between calls goes only to the owner of a session's own instance", a
 });
 
 test("a storm of list_changed costs a few listings, and one notification for one change", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }) } });
   await agent.toolNames();
   const before = agent.heardOf(TOOLS_CHANGED).length;

@@ -1,8 +1,9 @@
 import { expect, test } from "vitest";
-import { mirror, world } from "../support/gateway.js";
+import { mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 test("get_audit_log gives a session its own latest lines, and not those of another under the same id", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const { pinned, agent, api } = await w.serve({
     mcpServers: { m: mirror() },
     gateway: { toolsets: ["audit"] },

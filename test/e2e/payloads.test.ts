@@ -1,12 +1,13 @@
 import { expect, test } from "vitest";
 import { Answer } from "../support/agent.js";
-import { mirror, world } from "../support/gateway.js";
+import { mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { arrive, bothEras, ERAS, inspect, META, WAYS } from "../support/relay.js";
 
 const ODD = String.raw`{"big":9007199254740993, "price":1.10,"huge":1e400,"zero":-0,"s":"\u00e9\/\ud800 漢","k":1,"k":2,"__proto__":[]}`;
 
 test.each(WAYS)("a $era agent on $transport exchanges exact payloads with servers of both eras", async (way) => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await arrive(w, way, { mcpServers: bothEras(), workspace: { defaultDir: w.a } });
   for (const server of ERAS) {
     const rewrite = (text: string) => text.replace('"arguments":{}', `"future":${ODD},"arguments":${ODD}`);
@@ -46,7 +47,7 @@ test.each(WAYS)("a $era agent on $transport exchanges exact payloads with server
 });
 
 test("the agent's own copies of the gateway's keys are removed, and the rest of _meta passes", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror() } });
   const unset = await inspect(agent, { dir: "" });
   expect(unset.params._meta).toEqual({ "agent-session-id": expect.stringMatching(/.{16}/) });
@@ -70,7 +71,7 @@ test("the agent's own copies of the gateway's keys are removed, and the rest of 
 });
 
 test("a request that repeats a key which the gateway reads reaches no server", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }) } });
   const repeats = [
     '"name":"m__exit"',
@@ -93,7 +94,7 @@ test("a request that repeats a key which the gateway reads reaches no server", a
 });
 
 test("ids come back as they were sent, are never reused downstream, and need not be unique", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }) } });
   const ids = ["9007199254740993", "1.0", '"\\u0061"', '""', "0", "0"];
   for (const [index, id] of ids.entries())
@@ -106,7 +107,7 @@ test("ids come back as they were sent, are never reused downstream, and need not
 });
 
 test.each(WAYS.filter(({ modern }) => !modern))("a batch on $transport is answered in one array", async (way) => {
-  const agent = await arrive(world(), way, { mcpServers: { m: mirror() } }, { version: "2025-03-26" });
+  const agent = await arrive(inProcessWorld(), way, { mcpServers: { m: mirror() } }, { version: "2025-03-26" });
   const batch = [
     { id: 1, method: "tools/call", params: { name: "m__echo", arguments: { text: "one" } } },
     { method: "notifications/cancelled", params: { requestId: "long finished" } },
@@ -120,7 +121,7 @@ test.each(WAYS.filter(({ modern }) => !modern))("a batch on $transport is answer
 });
 
 test("a malformed or oversized result fails its own call, and the instance lives on", async () => {
-  const agent = await world().stdio({ mcpServers: { m: mirror() }, limits: { messageBytes: 100_000 } });
+  const agent = await inProcessWorld().stdio({ mcpServers: { m: mirror() }, limits: { messageBytes: 100_000 } });
   const { pid } = await inspect(agent);
   for (const rest of ['"result":{"content":[NaN]}', '"result":null', '"error":"no"']) {
     const answer = await agent.call("m__verbatim", { rest });
@@ -134,7 +135,7 @@ test("a malformed or oversized result fails its own call, and the instance lives
 
 test("a legacy agent gets structured content and output schemas only in the shape that its era has", async () => {
   const tools = [{ name: "numbers", outputSchema: { type: "array" } }];
-  const { agent } = await world().serve({ mcpServers: { m: mirror({ era: "modern", tools }) } });
+  const { agent } = await inProcessWorld().serve({ mcpServers: { m: mirror({ era: "modern", tools }) } });
   for (const modern of [false, true]) {
     const one = await agent({ modern });
     const listed = (await one.request("tools/list")).result.tools.find(({ name }) => name === "m__numbers");

@@ -2,12 +2,13 @@ import fs from "node:fs";
 import { pathToFileURL } from "node:url";
 import { describe, expect, test } from "vitest";
 import { developer, mirror, OWNER_TOKEN, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 const RUN = "developer__execute_command";
 
 describe("tool rules", () => {
   test("match the server's own spelling, and bind every route to a tool", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const m = mirror({ journal: w.journal, tools: ["drop.table"] });
     const open = await w.stdio({ mcpServers: { m } });
     const exposed = (await open.toolNames()).find((name) => name.startsWith("m__drop"));
@@ -28,7 +29,7 @@ describe("tool rules", () => {
   });
 
   test("a server with no allowed tool serves no prompts, resources or instructions", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const servers = {
       m: mirror({ instructions: "Shown." }),
       n: mirror({ instructions: "Hidden.", uri: "note:hidden", label: "n" }),
@@ -44,7 +45,7 @@ describe("tool rules", () => {
   });
 
   test("readOnly goes by what the running server says, not by the cache", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const tool = (readOnlyHint: boolean) => JSON.stringify([{ name: "query", annotations: { readOnlyHint } }]);
     const config = w.config({
       mcpServers: { m: mirror({ toolsFile: w.write("tools", tool(true)) }) },
@@ -63,7 +64,7 @@ describe("another server's arguments", () => {
   const checked = { pathArguments: ["path"], commandArguments: ["run"] };
 
   test("paths are judged however they are written", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const servers = {
       m: mirror({}, { ...checked, scope: "directory" }),
       s: mirror({}, checked),
@@ -97,7 +98,7 @@ describe("another server's arguments", () => {
   });
 
   test("commands are judged as lines and as words, and need a sandbox where policy does", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const config = {
       mcpServers: { m: mirror({}, { ...checked, scope: "directory" }) },
       policy: { commands: { deny: ["git push"] } },
@@ -125,7 +126,7 @@ describe("approvals", () => {
   });
 
   test.each([false, true])("the person sees the exact call, with nothing hidden (modern: %s)", async (modern) => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio(asking(w), { cwd: w.a, modern, answer: () => ({ action: "accept" }) });
     const rewrite = (text: string) => text.replace('"N"', "9007199254740993").replace("rm", "\\u0072m");
     expect((await agent.call("m__echo", { text: "rm\r\u001b[2K\u202e", n: "N" }, { rewrite })).code).toBe("ok");
@@ -135,7 +136,7 @@ describe("approvals", () => {
   });
 
   test("a modern agent's approval is good for that call, once", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio(asking(w), { cwd: w.a, modern: true, manual: true, answer: () => ({}) });
     const call = { name: "m__echo", arguments: { text: "x" } };
     const inputResponses = { approval: { action: "accept" } };
@@ -153,7 +154,7 @@ describe("approvals", () => {
   });
 
   test("silence is a refusal", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio(asking(w, { limits: { approvalSeconds: 0.2 } }), { cwd: w.a, answer: () => undefined });
     const refused = await agent.call("m__echo");
     expect([refused.code, /nobody answered/.test(refused.text), w.received("tools/call")]).toEqual([
@@ -165,7 +166,7 @@ describe("approvals", () => {
   });
 
   test("a directory that was swapped during the wait is noticed", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const answer = () => {
       fs.rmdirSync(w.a);
       w.link(w.a, w.b);
@@ -249,7 +250,7 @@ describe("the audit", () => {
 
 describe("the gateway's own toolsets", () => {
   test("policy: shows, tests and tightens, and opens a directory only with a person's word", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const policy = {
       commands: { ask: ["git push"], deny: ["curl -H s3cret-value"] },
       paths: { readable: [w.outside] },
@@ -283,14 +284,14 @@ describe("the gateway's own toolsets", () => {
   });
 
   test("policy: test_command refuses what could not run for want of a sandbox", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const config = { mcpServers: {}, policy: { sandbox: "off", network: false }, gateway: { toolsets: ["policy"] } };
     const { data } = await (await w.stdio(config, { cwd: w.a })).call("test_command", { command: "ls" });
     expect(data).toMatchObject({ success: true, allowed: false, rule: "sandbox_unavailable" });
   });
 
   test("servers: touch only what no other session is using", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const agent = await w.stdio(
       { mcpServers: { m: mirror({}, { scope: "directory" }) }, gateway: { toolsets: ["servers"] } },
       { cwd: w.a },
@@ -312,7 +313,7 @@ describe("the gateway's own toolsets", () => {
   });
 
   test("tool search ranks by name and description, and call_tool passes arguments exactly", async () => {
-    const w = world();
+    const w = inProcessWorld();
     const tools = [
       { name: "openTicket", description: "File a bug report." },
       { name: "list_tickets", description: "Show the open ones." },

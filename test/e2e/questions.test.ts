@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { mirror, world } from "../support/gateway.js";
+import { mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { arrive, arrived, bothEras, ERAS, WAYS } from "../support/relay.js";
 
 const form = (message: string) => ({
@@ -14,7 +15,7 @@ const inputResponsesTo = ({ inputRequests }) =>
 const answersIn = (w) => w.received().filter(({ method }) => method === undefined);
 
 test.each(WAYS)("servers of both eras can ask a $era agent on $transport", async (way) => {
-  const agent = await arrive(world(), way, { mcpServers: bothEras() }, { answer });
+  const agent = await arrive(inProcessWorld(), way, { mcpServers: bothEras() }, { answer });
   for (const server of ERAS) {
     for (const request of [form("Name?"), sample])
       expect((await agent.call(`${server}__ask`, { request })).json.result).toEqual(answer(request));
@@ -26,7 +27,7 @@ test.each(WAYS)("servers of both eras can ask a $era agent on $transport", async
 });
 
 test("an agent is not asked what it does not offer", async () => {
-  const { agent } = await world().serve({ mcpServers: bothEras() });
+  const { agent } = await inProcessWorld().serve({ mcpServers: bothEras() });
   const byUrl = { method: "elicitation/create", params: { mode: "url", url: "https://example.com", message: "Go" } };
   for (const modern of [false, true]) {
     const one = await agent({ modern, capabilities: { elicitation: {} } });
@@ -42,7 +43,7 @@ test("an agent is not asked what it does not offer", async () => {
 });
 
 test("a question goes to its own session, or to nobody", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const own = mirror({}, { scope: "session" });
   const { agent } = await w.serve({
     mcpServers: { ...bothEras({ journal: w.journal }), own },
@@ -64,7 +65,7 @@ test("a question goes to its own session, or to nobody", async () => {
 });
 
 test("one session's simultaneous questions each get their own answer", async () => {
-  const { agent } = await world().serve({ mcpServers: bothEras() });
+  const { agent } = await inProcessWorld().serve({ mcpServers: bothEras() });
   for (const modern of [false, true]) {
     const one = await agent({ modern, answer });
     for (const server of ERAS) {
@@ -75,7 +76,7 @@ test("one session's simultaneous questions each get their own answer", async () 
 });
 
 test("an answer reaches a legacy server even if the call that carried the question has ended", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio(
     { mcpServers: { m: mirror({ journal: w.journal }) } },
     { modern: true, answer, manual: true },
@@ -89,7 +90,7 @@ test("an answer reaches a legacy server even if the call that carried the questi
 });
 
 test.each(ERAS)("a %s server's question is taken back when its call is cancelled", async (era) => {
-  const w = world();
+  const w = inProcessWorld();
   const silent = () => undefined;
   const agent = await w.stdio({ mcpServers: { m: mirror({ era, journal: w.journal }) } }, { answer: silent });
   void agent.call("m__ask", { request: form("Well?") }, { id: 1 });
@@ -101,7 +102,7 @@ test.each(ERAS)("a %s server's question is taken back when its call is cancelled
 });
 
 test.each(ERAS)("the requestState of a %s server's question is good only for its own call", async (era) => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = { m: mirror({ era, journal: w.journal }), n: mirror({ era }) };
   const { agent, pinned } = await w.serve({ mcpServers });
   const options = { modern: true, answer, manual: true };
@@ -135,7 +136,7 @@ test.each(ERAS)("the requestState of a %s server's question is good only for its
 });
 
 test("an answer given for one directory is not applied in another", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = { m: mirror({ era: "modern", journal: w.journal }) };
   const agent = await w.stdio({ mcpServers }, { modern: true, answer, manual: true, cwd: w.projects });
   const call = { name: "m__ask", arguments: { request: form("Delete everything here?") } };
@@ -147,7 +148,7 @@ test("an answer given for one directory is not applied in another", async () => 
 });
 
 test("a legacy agent cannot hand a server a requestState", async () => {
-  const agent = await world().stdio({ mcpServers: { m: mirror({ era: "modern" }) } });
+  const agent = await inProcessWorld().stdio({ mcpServers: { m: mirror({ era: "modern" }) } });
   const { params } = (
     await agent.request("tools/call", { name: "m__inspect", requestState: "asked", inputResponses: {} })
   ).json;
@@ -155,7 +156,7 @@ test("a legacy agent cannot hand a server a requestState", async () => {
 });
 
 test("a server's silence does not count while it waits for an answer", async () => {
-  const agent = await world().stdio(
+  const agent = await inProcessWorld().stdio(
     { mcpServers: bothEras({}, { timeoutSeconds: 1 }) },
     {
       async answer(request) {
@@ -167,8 +168,47 @@ test("a server's silence does not count while it waits for an answer", async () 
   expect((await agent.call("legacy__ask", { request: form("Take your time") })).json.result.action).toBe("accept");
 });
 
+test("a legacy server's silence does not count for any call that may have asked", async () => {
+  const w = inProcessWorld();
+  const agent = await w.stdio(
+    { mcpServers: bothEras({ journal: w.journal }, { timeoutSeconds: 1 }) },
+    {
+      async answer(request) {
+        expect((await agent.call("modern__hold")).code).toBe("timeout");
+        return answer(request);
+      },
+    },
+  );
+  const asking = agent.call("legacy__ask", { request: form("Take your time"), afterRelease: true });
+  await arrived(w, "tools/call");
+  const beside = agent.call(
+    "legacy__notify",
+    { method: "notifications/progress", everyMs: 100, times: 20 },
+    { meta: { progressToken: "p" } },
+  );
+  await arrived(w, "tools/call", 2);
+  await agent.call("legacy__release");
+  expect([(await asking).code, (await beside).code]).toEqual(["ok", "ok"]);
+});
+
+test.each(["question", "error"])("only the session that got an elicitation by %s hears it complete", async (way) => {
+  const w = inProcessWorld();
+  const { agent } = await w.serve({ mcpServers: bothEras(), workspace: { defaultDir: w.a } });
+  const options = { answer, capabilities: { elicitation: { url: {} } } };
+  const [asker, other] = [await agent(options), await agent(options)];
+  await asker.openStream();
+  const params = { mode: "url", url: "https://example.com", message: "Go", elicitationId: "e1" };
+  const error = { code: -32042, message: "Go first.", data: { elicitations: [params] } };
+  if (way === "error") await asker.call("legacy__verbatim", { rest: `"error":${JSON.stringify(error)}` });
+  else await asker.call("legacy__ask", { request: { method: "elicitation/create", params } });
+  const complete = { method: "notifications/elicitation/complete", params: { elicitationId: "e1" } };
+  await other.call("legacy__notify", complete);
+  expect(other.heardOf(complete.method)).toEqual([]);
+  await expect.poll(() => asker.heardOf(complete.method)).toEqual([complete.params]);
+});
+
 test("a call does not go on in a directory that was swapped while the agent answered", async () => {
-  const w = world();
+  const w = inProcessWorld();
   function swapping(request) {
     fs.rmdirSync(w.a);
     w.link(w.a, w.outside);

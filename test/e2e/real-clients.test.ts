@@ -1,7 +1,8 @@
 import { execFileSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { developer, mirror, world } from "../support/gateway.js";
-import { published, sdkClient, textOf } from "../support/sdk-clients.js";
+import { developer, mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
+import { keepProgress, published, sdkClient, textOf } from "../support/sdk-clients.js";
 
 const execute = async (client, command: string) =>
   textOf(await client.callTool({ name: "developer__execute_command", arguments: { command } }));
@@ -12,7 +13,7 @@ test.each([
   ["2.x modern", "stdio"],
   ["2.x modern", "HTTP"],
 ] as const)("a %s client on %s uses server-everything and the developer server", async (generation, transport) => {
-  const w = world();
+  const w = inProcessWorld();
   const config = w.config({ mcpServers: { all: published("everything"), developer } });
   const target =
     transport === "stdio"
@@ -33,6 +34,7 @@ test.each([
     "temperature",
   );
 
+  keepProgress(client);
   const steps = [];
   const slow = { name: "all__trigger-long-running-operation", arguments: { duration: 0.3, steps: 3 } };
   const options = { onprogress: ({ progress }) => steps.push(progress) };
@@ -51,7 +53,7 @@ test.each([
 });
 
 test("two clients in two worktrees run git status at the same time, and each sees its own branch", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const git = (...args: string[]) =>
     execFileSync("git", ["-c", "user.name=Test", "-c", "user.email=test@example.com", ...args], {
       cwd: w.a,
@@ -78,7 +80,7 @@ test("one server's careless definitions do not cost a client the whole list", as
     { name: "absent", inputSchema: null },
     { name: "untyped", inputSchema: { properties: {} } },
   ];
-  const client = await sdkClient("1.x", (await world().serve({ mcpServers: { m: mirror({ tools }) } })).url);
+  const client = await sdkClient("1.x", (await inProcessWorld().serve({ mcpServers: { m: mirror({ tools }) } })).url);
   expect((await client.listTools()).tools.slice(-2)).toEqual([
     { name: "m__absent", inputSchema: { type: "object" } },
     { name: "m__untyped", inputSchema: { type: "object", properties: {} } },

@@ -3,11 +3,12 @@ import fs from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
 import { followConfig } from "../../src/cli/running.js";
 import { loadConfig } from "../../src/config/load.js";
-import { Gateway } from "../../src/gateway/gateway.js";
+import { Gateway } from "../../src/gateway.js";
 import { BIN, developer, isRunning, mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 
 test("sessions, calls and unchanged servers carry on, and the rest follows the file", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const servers = { m: mirror(), changed: mirror({ label: "old", journal: w.journal }), developer };
   const file = w.config({ mcpServers: servers, policy: { sandbox: "off" } });
   const save = (config: object | string) =>
@@ -36,14 +37,32 @@ test("sessions, calls and unchanged servers carry on, and the rest follows the f
   await expect.poll(() => isRunning(old.pid)).toBe(false);
 
   save({ mcpServers, policy: { sandbox: "off", tools: { deny: ["m__echo"] } } });
-  await expect.poll(terminals).toBe(0);
+  await expect.poll(async () => (await agent.call("m__echo")).code).toBe(-32602);
+  expect(await terminals()).toBe(1);
   save('{ "policy": { "tools": { "alow": [] } } }');
   await expect.poll(() => agent.child.log).toMatch(/not reloaded.*alow/);
   expect([(await agent.call("m__echo")).code, (await inspect("m")).pid]).toEqual([-32602, kept.pid]);
 });
 
+test("a call whose server is replaced while it starts is told that it was not sent", async () => {
+  const w = inProcessWorld();
+  const hangsInB = w.write("outside/start", `[ "$PWD" != ${w.b} ] || { cat > ${w.at("started")}; exit; }; exec "$@"`);
+  const { command, args } = mirror();
+  const file = w.config({ mcpServers: { m: { command: "sh", args: [hangsInB, command, ...args] } } });
+  const agent = await w.stdio(file, { cwd: w.a });
+  const echo = async (dir: string) => (await agent.call("m__echo", { text: "ran" }, { dir })).text;
+  expect(await echo(w.a)).toBe("ran");
+  const waiting = echo(w.b);
+  await expect.poll(() => w.has("started")).toBe(true);
+  fs.writeFileSync(file, JSON.stringify({ mcpServers: { m: mirror() } }));
+  expect([await waiting, await echo(w.b)]).toEqual([
+    "Server 'm' was stopped before the call was sent. Try again.",
+    "ran",
+  ]);
+});
+
 test("a session whose profile or directory is taken away is refused, not widened", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const file = w.config({ mcpServers: { m: mirror() }, profiles: { narrow: { readOnly: true } } });
   const { pinned } = await w.serve(file);
   const [narrow, elsewhere] = [
@@ -79,17 +98,17 @@ test.each(["stdio", "connect"])(
 );
 
 test("a save made while the gateway was starting is not missed", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const file = w.config({ mcpServers: {}, stateDir: w.stateDir });
   const gateway = new Gateway(loadConfig(file), { logLevel: "silent" });
   onTestFinished(() => gateway.close());
   fs.writeFileSync(file, JSON.stringify({ mcpServers: {}, stateDir: w.stateDir, policy: { readOnly: true } }));
   followConfig(gateway, loadConfig);
-  expect(gateway.config.policy.readOnly).toBe(true);
+  expect(gateway.services.config.policy.readOnly).toBe(true);
 });
 
 test("a new port waits for the next start, and the log says so", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const file = w.config({ mcpServers: {} });
   const { child, api } = await w.serve(file);
   fs.writeFileSync(file, JSON.stringify({ mcpServers: {}, http: { port: 1 } }));

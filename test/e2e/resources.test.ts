@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
-import { mirror, world } from "../support/gateway.js";
+import { mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { bothEras, ERAS, tuneIn } from "../support/relay.js";
 
 const read = async (agent, uri: string, options?) =>
@@ -11,7 +12,7 @@ const completed = async (agent, ref: object) =>
 
 test("prompts, templates and completion each lead to their own server", async () => {
   const bare = mirror({ label: "bare", capabilities: { completions: null } });
-  const { agent } = await world().serve({ mcpServers: { ...bothEras(), bare } });
+  const { agent } = await inProcessWorld().serve({ mcpServers: { ...bothEras(), bare } });
   for (const modern of [false, true]) {
     const one = await agent({ modern });
     const { prompts } = (await one.request("prompts/list")).result;
@@ -35,7 +36,7 @@ test("a URI changes only if two servers publish it, and then works wherever a UR
     two: mirror({ label: "x", era: "modern" }),
     alone: mirror({ uri: "note:own" }),
   };
-  const agent = await world().stdio({ mcpServers });
+  const agent = await inProcessWorld().stdio({ mcpServers });
   expect(await urisOf(agent)).toEqual(["workgate:one/note:today", "workgate:two/note:today", "note:own"]);
   expect((await read(agent, "note:own")).label).toBe("mirror");
   expect((await read(agent, "workgate:two/note:today")).params.uri).toBe("note:today");
@@ -51,7 +52,7 @@ test("a URI changes only if two servers publish it, and then works wherever a UR
 });
 
 test("a link in a result can be read, by the session that was given it", async () => {
-  const agent = await world().stdio({ mcpServers: bothEras() });
+  const agent = await inProcessWorld().stdio({ mcpServers: bothEras() });
   const rest = '"result":{"content":[{"type":"resource_link","name":"r","uri":"report:1"}]}';
   await agent.call("modern__verbatim", { rest }, { session: "mine" });
   expect((await read(agent, "report:1", { session: "mine" })).label).toBe("modern");
@@ -60,7 +61,7 @@ test("a link in a result can be read, by the session that was given it", async (
 
 test("every page of a server's list is read, and long resource lists come in pages", async () => {
   const tools = Array.from({ length: 40 }, (_, index) => `t${index}`);
-  const agent = await world().stdio({ mcpServers: { m: mirror({ tools, pageSize: 3, moreUris: 2400 }) } });
+  const agent = await inProcessWorld().stdio({ mcpServers: { m: mirror({ tools, pageSize: 3, moreUris: 2400 }) } });
   expect((await agent.toolNames()).slice(-40)).toEqual(tools.map((name) => `m__${name}`));
   const uris = [];
   let cursor;
@@ -75,7 +76,7 @@ test("every page of a server's list is read, and long resource lists come in pag
 });
 
 test("resources come only from the session's own instance", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const entry = { ...mirror({ uri: "note:${workingDir}" }), scope: "directory" };
   const agent = await w.stdio({ mcpServers: { m: entry } });
   expect(await urisOf(agent)).toEqual([]);
@@ -86,13 +87,30 @@ test("resources come only from the session's own instance", async () => {
 });
 
 test("a modern agent whose roots would decide is shown nothing of the launch directory", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = { m: mirror({ journal: w.journal }, { scope: "directory" }) };
   const agent = await w.stdio({ mcpServers }, { modern: true, roots: [w.a], cwd: w.b });
-  expect((await read(agent, "note:today")).params._meta["agent-working-dir"]).toBe(w.a);
   expect(await urisOf(agent)).toEqual([]);
   expect(await completed(agent, { type: "ref/resource", uri: "mirror://items/{id}" })).toEqual([]);
   expect(await completed(agent, { type: "ref/prompt", name: "m__brief" })).toEqual([]);
   await tuneIn(agent, ["note:today"]);
   expect(w.received("resources/subscribe")).toEqual([]);
+  expect((await read(agent, "note:today")).params._meta["agent-working-dir"]).toBe(w.a);
+});
+
+test("a modern agent's lists go by its roots while it has always given the same", async () => {
+  const w = inProcessWorld();
+  const mcpServers = { m: mirror({ journal: w.journal }, { scope: "directory" }) };
+  const agent = await w.stdio({ mcpServers }, { modern: true, roots: [w.a], cwd: w.b });
+  await tuneIn(agent);
+  await agent.call("m__echo", { text: "" });
+  expect(agent.heardOf("notifications/resources/list_changed")).not.toEqual([]);
+  expect(await urisOf(agent)).toEqual(["note:today"]);
+  expect(await completed(agent, { type: "ref/prompt", name: "m__brief" })).toEqual(["mirror", "brief"]);
+  expect(w.received("completion/complete")[0].params._meta["agent-working-dir"]).toBe(w.a);
+  expect((await agent.request("resources/list", {}, { session: "another" })).result.resources).toEqual([]);
+
+  agent.options.roots = [w.outside];
+  expect(await agent.directory()).toBe(w.outside);
+  expect(await urisOf(agent)).toEqual([]);
 });

@@ -60,6 +60,18 @@ describe.skipIf(lacks("bubblewrap"))("a full disk", () => {
     expect([await move(), await agent.directory({ session })]).toEqual(["ok", below]);
   });
 
+  test("is named, with the path, when it keeps a sandbox or a background gateway from starting", async () => {
+    const w = world();
+    const mount = ["bwrap", "--die-with-parent", "--dev-bind", "/", "/", "--size", "4096", "--tmpfs", w.dir("state")];
+    const filled = [...mount, "sh", "-c", `cat /dev/zero > ${w.stateDir}/filler; exec "$@"`, "sh"];
+    const config = ["--config", w.config({ mcpServers: { developer } })];
+    const agent = await new PipeAgent(launchUnder(w, filled, ["stdio", ...config], { TMPDIR: w.stateDir }), {}).start();
+    const { text } = await agent.call("developer__execute_command", { command: "true" });
+    expect(text).toMatch(new RegExp(`out of disk space \\(.*'${w.stateDir}/`));
+    const connect = launchUnder(w, filled, ["connect", ...config]);
+    await expect.poll(() => connect.log).toMatch(new RegExp(`disk is full \\(.*'${w.stateDir}/.*Free some space`));
+  });
+
   test("does not cut off an agent that falls behind for a while", async () => {
     const { w, agent, fill } = await onSmallDisk();
     await fill();
@@ -153,7 +165,7 @@ describe("more connections than there are descriptors", () => {
   });
 
   test("under a limit too low for that, fail what needs a descriptor until they have gone", async () => {
-    const { agent, child, crowd, command, start } = await limitedTo(80);
+    const { agent, child, crowd, command, start } = await limitedTo(100);
     expect(await command()).toBe("ok");
     const leave = await crowd();
     expect((await agent.call("m__echo", { text: "still" })).text).toBe("still");

@@ -1,7 +1,8 @@
 import fs from "node:fs";
 import { pathToFileURL } from "node:url";
 import { expect, test } from "vitest";
-import { MIRROR, mirror, world } from "../support/gateway.js";
+import { MIRROR, mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { bothEras, ERAS, inspect } from "../support/relay.js";
 
 const rootsSeenBy = async (agent, server: string, options) =>
@@ -10,7 +11,7 @@ const rootsSeenBy = async (agent, server: string, options) =>
   );
 
 test.each(ERAS)("a %s server gets what its scope promises", async (era) => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = Object.fromEntries(
     ["shared", "directory", "session"].map((scope) => [scope, mirror({ era }, { scope })]),
   );
@@ -40,7 +41,7 @@ test.each(ERAS)("a %s server gets what its scope promises", async (era) => {
 });
 
 test("placeholders become one literal value each, and an explicit cwd wins", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const root = w.dir("projects/it's $& ${HOME} 漢");
   const below = w.dir(`${root}/sub dir`);
   const args = [MIRROR, "{}", "${workingDir}", "--root=${root}", "${sessionId}"];
@@ -59,7 +60,7 @@ test("placeholders become one literal value each, and an explicit cwd wins", asy
 });
 
 test("pathMap changes _meta, roots and the variable, by the longest whole prefix, and nothing else", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const pathMap = { [w.projects]: "/all", [w.a]: "/workspace" };
   const mcpServers = bothEras({}, { scope: "directory", pathMap, env: { HERE: "${workingDir}" } });
   const agent = await w.stdio({ mcpServers });
@@ -80,7 +81,7 @@ test("pathMap changes _meta, roots and the variable, by the longest whole prefix
 });
 
 test("a server inherits the base variables and those it names, and never the gateway's or a session's", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const base = { LC_TIME: "C", TZ: "UTC", https_proxy: "http://127.0.0.1:9", SSL_CERT_DIR: w.outside };
   const env = {
     ...base,
@@ -102,7 +103,7 @@ test("a server inherits the base variables and those it names, and never the gat
 });
 
 test("a directory that is made again gets a new instance", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({}, { scope: "directory" }) } }, { args: ["--dir", w.a] });
   const before = await inspect(agent);
   fs.rmdirSync(w.a);

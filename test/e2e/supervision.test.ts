@@ -1,5 +1,6 @@
 import { expect, test } from "vitest";
 import { isRunning, MIRROR, mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { sleepers, uniqueSeconds } from "../support/processes.js";
 import { arrived, inspect, tuneIn } from "../support/relay.js";
 
@@ -18,7 +19,7 @@ test("a missing, a silent and a noisy server each fail only their own calls, and
     silent: after(`sleep ${seconds}`, { startTimeoutSeconds: 0.3 }),
     m: after(`echo 'Listening…'; echo '{"id":1,"level":"info"}'; yes noise | head -n 200000 >&2`),
   };
-  const agent = await world().stdio({ mcpServers });
+  const agent = await inProcessWorld().stdio({ mcpServers });
   expect(await agent.toolNames()).toContain("m__echo");
   for (const [server, cause] of Object.entries({
     missing: "'no-such-program' was not found",
@@ -33,7 +34,7 @@ test("a missing, a silent and a noisy server each fail only their own calls, and
 });
 
 test("a server that fails to start is tried with growing delay, and calls get its command and stderr", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const line = `echo >> ${w.at("starts")}; [ -e ${w.at("mended")} ] || { echo "no licence" >&2; exit 3; }`;
   const agent = await w.stdio({ mcpServers: { m: after(line, { protocol: "legacy" }) } }, { modern: true });
   const began = Date.now();
@@ -53,7 +54,7 @@ test("a server that fails to start is tried with growing delay, and calls get it
 });
 
 test("a crash fails the calls in flight, none is sent again, and the next call gets a new process", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }) } });
   const held = agent.call("m__hold");
   await arrived(w, "tools/call");
@@ -67,7 +68,7 @@ test("a crash fails the calls in flight, none is sent again, and the next call g
 });
 
 test("silence times out and is cancelled downstream; progress defers that, up to callSeconds", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = { m: mirror({ journal: w.journal }, { timeoutSeconds: 1 }) };
   const agent = await w.stdio({ mcpServers, limits: { callSeconds: 2.5 } });
   await expect.poll(async () => (await agent.call("m__inspect")).code).toBe("ok");
@@ -102,7 +103,7 @@ test("an idle instance stops with its whole process tree, and a busy one does no
 });
 
 test("past maxInstances the longest idle instance stops, and a call waits while all are busy", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const mcpServers = { m: mirror({ journal: w.journal }, { scope: "directory", maxInstances: 2 }) };
   const agent = await w.stdio({ mcpServers }, { modern: true });
   const pidIn = async (dir: string) => (await inspect(agent, { dir })).pid;
@@ -118,7 +119,7 @@ test("past maxInstances the longest idle instance stops, and a call waits while 
 });
 
 test("an instance with subscribers is the last to make room", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({}, { scope: "directory", maxInstances: 2 }) } }, { cwd: w.a });
   await tuneIn(agent, ["note:today"]);
   for (const dir of [w.b, w.outside]) await inspect(agent, { dir, session: dir });
@@ -127,7 +128,7 @@ test("an instance with subscribers is the last to make room", async () => {
 });
 
 test("past an instance's concurrency, sessions take turns", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await w.stdio({ mcpServers: { m: mirror({ journal: w.journal }, { concurrency: 1 }) } });
   for (const session of ["eager", "calm"]) await inspect(agent, { session });
   void agent.call("m__hold", {}, { id: "first" });
@@ -141,7 +142,7 @@ test("past an instance's concurrency, sessions take turns", async () => {
 });
 
 test("a session's own instance ends with its connection", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const agent = await (await w.serve({ mcpServers: { m: mirror({}, { scope: "session" }) } })).agent({
     query: { dir: w.a },
   });

@@ -31,6 +31,13 @@ test.each(["directory", "shared"])("wrap --scope %s runs a script of the project
   expect((await agent.call("inspect")).json.cwd).toBe(w.a);
 });
 
+test("a relative script that another directory lacks fails there with the remedy", async () => {
+  const w = world();
+  w.write("projects/a/server.mjs", `import ${JSON.stringify(MIRROR)};`);
+  const agent = await w.stdio(undefined, { command: "wrap", args: ["--", process.execPath, "server.mjs"], cwd: w.a });
+  expect((await agent.call("inspect", {}, { dir: w.b })).text).toMatch(/'server\.mjs' is relative.*absolute path/);
+});
+
 test("wrap sees through a launcher that chatters and stays, and ends all of it", async () => {
   const w = world();
   w.write("projects/a/launch", '#!/bin/sh\necho "Need to install 1 package"\n"$@"\nexit\n', 0o755);

@@ -14,7 +14,7 @@ const forbiddenCalls = standIns(directory);
 
 export async function fuzzOnce(seed) {
   const line = shellLine(seed);
-  const reading = readLines([line], { cwd: directory });
+  const reading = readLines([line], { cwd: directory, followsVariables: true });
   const passing = STAND_IN_RULES.filter(
     (commands) => applyRules(reading, createPolicy({ commands }).commands).verdict === "allow",
   );

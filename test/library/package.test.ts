@@ -78,10 +78,21 @@ test.skipIf(lacks("bubblewrap"))("nor does it with a sandbox", async () => {
   expect(await leavesNothing("required")).toEqual(CLEAN);
 });
 
+function compile(cwd: string, ...args: string[]) {
+  const flags =
+    "--ignoreConfig --strict --exactOptionalPropertyTypes --noUncheckedIndexedAccess --noPropertyAccessFromIndexSignature --module nodenext --target es2022 --types node";
+  const tsc = `${PACKAGE}node_modules/typescript/bin/tsc`;
+  const { status, stdout } = spawnSync(process.execPath, [tsc, ...flags.split(" "), ...args], {
+    cwd,
+    encoding: "utf8",
+  });
+  return { status, stdout };
+}
+
 test("the types, and the guide's examples, compile under the strictest settings", () => {
   const { write, at, link } = hostWorld();
-  link("host/node_modules/@types", `${PACKAGE}node_modules/@types`);
-  link("host/node_modules/hono", `${PACKAGE}node_modules/hono`);
+  for (const name of ["@types", "hono", "@hono", "express", "@modelcontextprotocol"])
+    link(`host/node_modules/${name}`, `${PACKAGE}node_modules/${name}`);
   const examples = [...fs.readFileSync(`${PACKAGE}docs/hosts.md`, "utf8").matchAll(/^```ts\n([^]*?)^```/gm)];
   expect(examples).not.toEqual([]);
   write("host/guide.mts", examples.map(([, code]) => code).join("\n"));
@@ -97,14 +108,29 @@ test("the types, and the guide's examples, compile under the strictest settings"
     // @ts-expect-error
     await (await createGateway()).sessions.create({});`,
   );
-  const flags =
-    "--ignoreConfig --noEmit --strict --exactOptionalPropertyTypes --noUncheckedIndexedAccess --noPropertyAccessFromIndexSignature --module nodenext --target es2022 --types node";
-  const { status, stdout } = spawnSync(
-    process.execPath,
-    [`${PACKAGE}node_modules/typescript/bin/tsc`, ...flags.split(" "), "main.mts", "guide.mts"],
-    { cwd: at("host"), encoding: "utf8" },
-  );
-  expect({ status, stdout }).toEqual({ status: 0, stdout: "" });
+  expect(compile(at("host"), "--noEmit", "main.mts", "guide.mts")).toEqual({ status: 0, stdout: "" });
+});
+
+test("the example host for customers compiles strictly, and keeps them apart", async () => {
+  const { write, read, at, link, runHost } = hostWorld();
+  for (const name of ["@types", "@modelcontextprotocol", "zod"])
+    link(`host/node_modules/${name}`, `${PACKAGE}node_modules/${name}`);
+  write("host/customers.mts", fs.readFileSync(`${PACKAGE}examples/customers.ts`, "utf8"));
+  expect(compile(at("host"), "--skipLibCheck", "--erasableSyntaxOnly", "customers.mts")).toEqual({
+    status: 0,
+    stdout: "",
+  });
+  const lines = [
+    "acme: Invoice 17, paid with card [card]",
+    "acme: Refunded 20 euros to acme",
+    'acme: {"code":"approval_denied"}',
+    'acme: {"code":"argument_not_allowed"}',
+    'acme: {"code":"path_not_allowed"}',
+    "globex's reviewer: Invoice 42, paid with card [card]",
+    "globex's reviewer: billing__refund is not offered",
+    "Sessions left: acme",
+  ];
+  expect(await runHost(read("host/customers.mjs"))).toEqual({ status: 0, stdout: `${lines.join("\n")}\n`, stderr: "" });
 });
 
 test("the example host keeps each agent in its own worktree", () => {

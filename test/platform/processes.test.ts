@@ -4,6 +4,7 @@ import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { readFromPs } from "../../src/platform/process-table.js";
 import { startProcess } from "../../src/platform/processes.js";
+import { holdWatchdog, releaseWatchdog } from "../../src/platform/watchdog.js";
 import { scatter, sleepers, uniqueSeconds } from "../support/processes.js";
 
 function start(command: string, args: string[], env = process.env) {
@@ -77,6 +78,20 @@ test("the watchdog does not keep Node alive", async () => {
   );
   await expect.poll(() => child.exitCode).toBe(0);
   await expect.poll(() => sleepers(seconds)).toBe(0);
+});
+
+test("a release waits for a watchdog that an earlier one has begun to end", async () => {
+  const holder = {};
+  holdWatchdog(holder);
+  void releaseWatchdog(holder);
+  await releaseWatchdog(holder);
+  const table = execFileSync("ps", ["-A", "-o", "ppid=,command="], { encoding: "utf8" });
+  expect(table).not.toMatch(new RegExp(`^ *${process.pid} .*(watchdog|defunct)`, "m"));
+});
+
+test("a watchdog whose gateway died before it named its tag signals nothing", () => {
+  const harmless = 'kill() { echo "$*"; }; sleep() { :; }; . src/platform/watchdog.sh';
+  expect(execFileSync("/bin/sh", ["-c", harmless], { input: "", encoding: "utf8" })).toBe("");
 });
 
 test("ps gives the process table where there is no /proc", async () => {

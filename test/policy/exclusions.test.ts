@@ -82,9 +82,9 @@ it("refuses a read of an excluded directory whether or not it exists", () => {
 it.each([
   ["UTF-8 with a mark", (text) => Buffer.from(`\ufeff${text}`)],
   ["UTF-16LE", (text) => Buffer.from(`\ufeff${text}`, "utf16le")],
-  ["UTF-16LE with no mark", (text) => Buffer.from(text, "utf16le")],
   ["UTF-16BE", (text) => Buffer.from(`\ufeff${text}`, "utf16le").swap16()],
-  ["Latin-1", (text) => Buffer.from(text, "latin1")],
+  ["UTF-8 with a Latin-1 comment", (text) => Buffer.concat([Buffer.from("# caf\xe9\n", "latin1"), Buffer.from(text)])],
+  ["UTF-8 joined from two files with marks", (text) => Buffer.from(`\ufeff# first\n\ufeff${text}`)],
 ])("reads an ignore file in %s with CRLF, above the root, and never a stale one", (_name, encode) => {
   const { confinement, write } = confined();
   const names = ["one", "two", "caf\u00e9", "cafe\u0301"];
@@ -92,6 +92,21 @@ it.each([
   expect(excluded(confinement, names)).toEqual(["one", "caf\u00e9", "cafe\u0301"]);
   write(".workgateignore", encode("two\r\ncaf\u00e8\r\n"));
   expect(excluded(confinement, names)).toEqual(["two"]);
+});
+
+it.each([
+  ["a UTF-16 line after UTF-8", [Buffer.from("one\n"), Buffer.from("two\r\n", "utf16le")], 2],
+  ["a UTF-8 line after UTF-16", [Buffer.from("\ufeffone\r\n", "utf16le"), Buffer.from("two\n")], 2],
+  ["an odd number of bytes after UTF-16", [Buffer.from("\ufeffone\r\n", "utf16le"), Buffer.from("four\n")], 2],
+  ["a Latin-1 pattern", [Buffer.from("# note\none\ncaf\xe9\n", "latin1")], 3],
+  ["UTF-16 with no mark", [Buffer.from("one\r\n", "utf16le")], 1],
+])("excludes all below an ignore file with %s, and names the file and line", (_name, parts, line) => {
+  const { confinement, root, write } = confined();
+  const file = write("root/sub/.workgateignore", Buffer.concat(parts));
+  const below = ["sub/one", "sub/two", "sub/caf\u00e9", "sub/deep/other"];
+  expect(excluded(confinement, [...below, "one", "sub/.workgateignore"])).toEqual(below);
+  expect(() => checkPath(confinement, "sub/other", "read")).toThrow(`line ${line} of ${file}`);
+  expect(() => new Exclusions(confinement).checkListable(`${root}/sub`)).toThrow(`line ${line} of ${file}`);
 });
 
 it("does not wait on an ignore file that is a pipe, and fails closed on one too large to read", () => {
@@ -183,4 +198,19 @@ it("agrees with git check-ignore on random patterns", () => {
     },
   );
   fc.assert(property, { seed: 5, numRuns: 150 });
+});
+
+it("counts a parent session's rules from the parent's root", () => {
+  const { confinement, root, dir } = confined({
+    exclude: { patterns: ["/sub/key", "sub/*.pem"], paths: ["sub/vendor"] },
+  });
+  const sub = dir("root/sub");
+  const child = {
+    ...confinement,
+    root: sub,
+    workingDir: sub,
+    ancestors: [{ ...confinement, address: "parent", root }],
+  };
+  for (const name of ["key", "a.pem", "vendor/x"]) expect(() => checkPath(child, name, "read")).toThrow("is excluded");
+  expect(checkPath(child, "deep/key", "write")).toBe(`${sub}/deep/key`);
 });

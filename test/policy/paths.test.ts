@@ -7,7 +7,7 @@ import { isInside } from "../../src/platform/paths.js";
 import { tempBase, tempDirFor } from "../../src/platform/temp.js";
 import { checkPath } from "../../src/policy/paths.js";
 import { createPolicy } from "../../src/policy/policy.js";
-import { realPathOf } from "../../src/policy/real-path.js";
+import { realPathOf } from "../../src/platform/real-path.js";
 import { confined } from "../support/bundled.js";
 
 afterEach(() => void vi.unstubAllEnvs());

@@ -33,7 +33,7 @@ test("long lines that come a byte at a time are put together in order", () => {
 test("a buffer keeps few pieces of a trickle, and none once it is past its limit", () => {
   const buffer = new FrameBuffer(() => 100_000);
   for (let count = 0; count < 100_000; count++) buffer.push(Buffer.of(32));
-  expect([buffer.overflowed, buffer["chunks"].length < 5000]).toEqual([false, true]);
+  expect([buffer["finder"], buffer["chunks"].length < 5000]).toEqual([undefined, true]);
   buffer.push(Buffer.of(32));
-  expect([buffer.overflowed, buffer["chunks"]]).toEqual([true, []]);
+  expect([buffer["finder"] !== undefined, buffer["chunks"]]).toEqual([true, []]);
 });

@@ -54,8 +54,8 @@ describe("the scanner", () => {
   });
 
   test("keeps no more spans than it has room for, and still checks the rest", () => {
-    expect(scan("[1,2,3]", 2)).toMatchObject({ elements: ["1", "2"], crowded: true });
-    expect(scan("[1,2,3]", 3).crowded).toBe(false);
+    expect(scan("[1,2,3]", 2)).toMatchObject({ elements: ["1", "2"], isTruncated: true });
+    expect(scan("[1,2,3]", 3).isTruncated).toBe(false);
     expect(() => scan('{"a":1,"b":2,"c":}', 1)).toThrow(SyntaxError);
   });
 });

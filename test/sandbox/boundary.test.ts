@@ -9,6 +9,7 @@ import { startConfined } from "../../src/sandbox/index.js";
 import { shellSession } from "../support/commands.js";
 import { lacks } from "../support/needs.js";
 import { sleepers, uniqueSeconds } from "../support/processes.js";
+import { HAS_MOUNTS, IS_MODEL } from "./back-end.js";
 
 const policyOf = (settings: PolicySettings) => createPolicy({ sandbox: "required", ...settings });
 /** The policy judges literal paths before the sandbox is reached, so these tests hand them over unread. */
@@ -22,7 +23,7 @@ async function listening(address: string | net.ListenOptions) {
   return server;
 }
 
-describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
+describe.skipIf(lacks("sandbox"))("the sandbox", () => {
   test.each(["root", "home", "."])("hides the gateway's files and credentials, with the root at %s", async (name) => {
     const { as, at, write, has, dir } = shellSession();
     const configFile = write("root/gateway.json", "s3cret");
@@ -30,13 +31,15 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
       write(file, "s3cret"),
     );
     write("home/.npmrc", "fund=false\n//example.com/:_authToken=s3cret\nregistry=https://me:s3cret@example.com/\n");
-    const run = as("one", { root: dir(name), configFile, policy: policyOf({}) });
+    const run = as("one", { root: dir(name), configFile, pinned: true, policy: policyOf({}) });
     for (const file of [configFile, ...files]) {
       expect((await run(read(file))).stdout).toBe("");
       expect((await run(`${plant(file)}`)).exitCode).toBeGreaterThan(0);
       expect(fs.readFileSync(file, "utf8")).toBe("s3cret");
     }
-    expect((await run(read(at("home/.npmrc")))).stdout).toBe("fund=false\n\nregistry=https://example.com/\n");
+    expect((await run(HAS_MOUNTS ? read(at("home/.npmrc")) : 'cat "$NPM_CONFIG_USERCONFIG"')).stdout).toBe(
+      "fund=false\n\nregistry=https://example.com/\n",
+    );
     await run("touch mine");
     expect(has(`${name}/mine`)).toBe(true);
   });
@@ -48,7 +51,7 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
     expect([has("home/ran"), has("home/.config/workgate/gateway.config.json")]).toEqual([true, false]);
   });
 
-  test("gives each package manager a cache that it can write, and cargo its settings", async () => {
+  test.runIf(HAS_MOUNTS)("gives each package manager a cache that it can write, and cargo its settings", async () => {
     const { run, write } = shellSession({ sandbox: "required" });
     write("home/.cargo/config.toml", '[registry]\ndefault = "ours"\ntoken = "s3cret"\n');
     const caches =
@@ -66,11 +69,11 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
   test("keeps a root's cache for its next session, but not for a directory made again in its place", async () => {
     const { as, root } = shellSession();
     const run = (owner: string, command: string) => as(owner, { policy: policyOf({}) })(command);
-    await run("one", "touch ~/.cache/left");
-    expect((await run("two", "ls ~/.cache")).stdout).toBe("left\n");
+    await run("one", 'touch "$XDG_CACHE_HOME/left"');
+    expect((await run("two", 'ls "$XDG_CACHE_HOME"')).stdout).toBe("left\n");
     fs.renameSync(root, `${root}-before`);
     fs.mkdirSync(root);
-    expect(await run("three", "ls ~/.cache")).toMatchObject({ success: true, stdout: "" });
+    expect(await run("three", 'ls "$XDG_CACHE_HOME"')).toMatchObject({ success: true, stdout: "" });
   });
 
   test("opens nothing in the state directory, whatever policy.paths names", async () => {
@@ -106,7 +109,7 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
     for (const file of targets) expect((await run(plant(file))).code).toBe("command_failed");
     for (const command of ["mv a moved", "mv .git moved", "rm .workgateign*"])
       expect((await run(command)).hint).toMatch(/sandbox/);
-    expect((await run("git config a.b c")).hint).toMatch(/git -c/);
+    expect((await run("git config core.fsmonitor x")).stderr).toMatch(/git -c/);
     expect([readFile("root/a/b/.gooseignore"), has("root/moved")]).toEqual(["private\n", false]);
     await run("git init -q made");
     expect((await run("git -C made config a.b c && rm -rf made")).success).toBe(true);
@@ -126,16 +129,14 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
     }
   });
 
-  test("lets a submodule commit, with its configuration read-only from above and from within", async () => {
+  test("lets a submodule commit, and set nothing that runs a program", async () => {
     const { as, base, at } = shellSession();
     const script = `git init -q lib && git -C lib commit -q --allow-empty -m one && cd root && git init -q &&
       git -c protocol.file.allow=always submodule -q add ../lib vendor/lib`;
     execSync(script, { cwd: base });
-    const above = as("one", { allowedPaths: [base], policy: policyOf({}) });
     const within = as("two", { root: at("root/vendor/lib"), allowedPaths: [base], policy: policyOf({}) });
     expect((await within("git commit --allow-empty -m two")).success).toBe(true);
-    const attempts = [await above("git -C vendor/lib config a.b c"), await within("git config a.b c")];
-    expect(attempts.map(({ code }) => code)).toEqual(["command_failed", "command_failed"]);
+    expect((await within("git config core.fsmonitor x")).code).toBe("command_failed");
   });
 
   test("lets a root below a repository's top read it and commit, unless the session is pinned", async () => {
@@ -161,14 +162,17 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
     expect(has("root/x")).toBe(false);
   });
 
-  test("gives each session its own /tmp, which is its TMPDIR and outlasts a new sandbox", async () => {
-    const { as, root, read: readFile } = shellSession();
-    const [one, two] = ["one", "two"].map((owner) => as(owner, { policy: policyOf({}) }));
-    await one?.("echo kept > /tmp/note");
-    execSync("git init -q", { cwd: root });
-    expect([(await one?.("cat /tmp/note"))?.stdout, readFile("temp/one/note")]).toEqual(["kept\n", "kept\n"]);
-    expect((await two?.("cat /tmp/note"))?.code).toBe("command_failed");
-  });
+  test.runIf(HAS_MOUNTS)(
+    "gives each session its own /tmp, which is its TMPDIR and outlasts a new sandbox",
+    async () => {
+      const { as, root, read: readFile } = shellSession();
+      const [one, two] = ["one", "two"].map((owner) => as(owner, { policy: policyOf({}) }));
+      await one?.("echo kept > /tmp/note");
+      execSync("git init -q", { cwd: root });
+      expect([(await one?.("cat /tmp/note"))?.stdout, readFile("temp/one/note")]).toEqual(["kept\n", "kept\n"]);
+      expect((await two?.("cat /tmp/note"))?.code).toBe("command_failed");
+    },
+  );
 
   test("keeps tools on the PATH working under allowedPaths, and shows nothing else there", async () => {
     const { as, base, at, write, link } = shellSession();
@@ -206,27 +210,30 @@ describe.skipIf(lacks("bubblewrap"))("the sandbox", () => {
     expect((await under({ network: false }, connect(`${port}, "127.0.0.1"`))).hint).toMatch(/policy\.network/);
   });
 
-  test("moves a terminal to a new sandbox when a mask falls off, and leaves running what runs", async () => {
-    const { run, call, write, at } = shellSession({ sandbox: "required", exclude: { secrets: ["*.key"] } });
-    const seconds = uniqueSeconds();
-    write("root/a.key", "old");
-    await run(`MARK=kept; sleep ${seconds} &`, { terminalId: "t" });
-    fs.renameSync(write("root/new", "s3cret"), at("root/a.key"));
-    expect((await run("grep -r s3cret .; echo $MARK", { terminalId: "t" })).stdout).toBe("kept\n");
-    const { processes } = await call("list_processes");
-    const { pid } = processes.find(({ command }: { command: string }) => command === `sleep ${seconds}`);
-    await call("kill_process", { pid });
-    expect(sleepers(seconds)).toBe(0);
-  });
+  test.skipIf(IS_MODEL)(
+    "moves a terminal to a new sandbox when a mask falls off, and leaves running what runs",
+    async () => {
+      const { run, call, write, at } = shellSession({ sandbox: "required", exclude: { secrets: ["*.key"] } });
+      const seconds = uniqueSeconds();
+      write("root/a.key", "old");
+      await run(`MARK=kept; sleep ${seconds} &`, { terminalId: "t" });
+      fs.renameSync(write("root/new", "s3cret"), at("root/a.key"));
+      expect((await run("grep -r s3cret .; echo $MARK", { terminalId: "t" })).stdout).toBe("kept\n");
+      const { processes } = await call("list_processes");
+      const { pid } = processes.find(({ command }: { command: string }) => command === `sleep ${seconds}`);
+      await call("kill_process", { pid });
+      expect(sleepers(seconds)).toBe(0);
+    },
+  );
 
-  test("outlives a command that kills all it can see", async () => {
+  test.runIf(HAS_MOUNTS)("outlives a command that kills all it can see", async () => {
     const { run } = shellSession({ sandbox: "required" });
     // The guard keeps this from ever running outside a sandbox.
     const result = await run("grep -q workgate/launcher /proc/1/cmdline && kill -9 1 $PPID $$");
     expect([result.exitCode, (await run("echo alive")).stdout]).toEqual([137, "alive\n"]);
   });
 
-  test("takes a server, which shares it with the session's commands and keeps it open", async () => {
+  test.runIf(HAS_MOUNTS)("takes a server, which shares it with the session's commands and keeps it open", async () => {
     const { run, toolset, confinement, root, write } = shellSession({ sandbox: "auto" });
     const seconds = uniqueSeconds();
     const script = `read line; echo "$line"; cat ${write("state/token", "s3cret")}; exec sleep ${seconds} >&-`;

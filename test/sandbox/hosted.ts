@@ -1,4 +1,4 @@
-import { fork } from "node:child_process";
+import { fork, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import path from "node:path";
@@ -6,16 +6,17 @@ import { onTestFinished } from "vitest";
 import type { PolicySettings } from "../../src/policy/policy.js";
 import { scratch } from "../support/scratch.js";
 
-const NOBODY = 65_534;
-/** What the host needs. Another user may not be able to read the project's own copy. */
-const NEEDED = [
-  "dist",
-  "package.json",
-  "test/sandbox/host.mjs",
-  "node_modules/zod",
-  "node_modules/ignore",
-  "node_modules/unbash",
-];
+export const NOBODY = 65_534;
+
+/** The project's folder, or a copy of what the host needs if another user cannot read that. */
+function projectFor(ids: { uid: number; gid: number } | undefined, copy: string) {
+  if (!ids || spawnSync("test", ["-r", path.resolve("dist/index.js")], { ...ids, cwd: "/" }).status === 0) return ".";
+  const { packages } = JSON.parse(fs.readFileSync("package-lock.json", "utf8"));
+  const used = Object.keys(packages).filter((name) => name !== "" && !packages[name].dev && fs.existsSync(name));
+  for (const name of ["dist", "package.json", "test/sandbox/host.mjs", ...used])
+    fs.cpSync(name, path.join(copy, name), { recursive: true, dereference: true });
+  return copy;
+}
 
 export const USERS = process.getuid?.() === 0 ? ["root", "another user"] : ["this user"];
 
@@ -34,12 +35,10 @@ function nodeIn(folder: string) {
 export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratch>) => string[] = () => []) {
   const files = scratch();
   const ids = user === "another user" ? { uid: NOBODY, gid: NOBODY } : undefined;
-  for (const name of ids ? NEEDED : [])
-    fs.cpSync(name, files.at(`copy/${name}`), { recursive: true, dereference: true });
   files.write("home/.gitconfig", "[user]\nname = n\nemail = n@example.com\n");
   for (const name of ids ? [".", "home", "src", "state", "temp"] : []) fs.chownSync(files.dir(name), NOBODY, NOBODY);
   const env = { HOME: files.at("home"), PATH: [...pathFirst(files), process.env.PATH].join(":") };
-  const script = ids ? files.at("copy/test/sandbox/host.mjs") : path.resolve("test/sandbox/host.mjs");
+  const script = path.resolve(projectFor(ids, files.at("copy")), "test/sandbox/host.mjs");
   const execPath = ids ? nodeIn(files.dir("copy")) : process.execPath;
   const child = fork(script, { ...ids, env, cwd: "/", execPath, execArgv: [] });
   onTestFinished(async () => {
@@ -53,16 +52,16 @@ export function hosted(user: string, pathFirst: (files: ReturnType<typeof scratc
     if (message.warning) warnings.push(message.warning);
     else waiting[message.id]?.(message.result);
   });
-  const run = (name: string, command: string, policy: PolicySettings = { sandbox: "required" }) => {
+  const run = (name: string, command: string, policy: PolicySettings = { sandbox: "required" }, input = {}) => {
     const root = files.at(`src/${name}`);
     const places = {
       allowedPaths: [files.dir("src")],
       tempDir: files.at(`temp/${name}-tmp`),
       stateDir: files.dir("state"),
     };
-    const confinement = { root, workingDir: root, ...places };
+    const confinement = { root, workingDir: root, otherRoots: [], ancestors: [], pinned: false, ...places };
     return new Promise<Record<string, string>>((resolve) => {
-      child.send({ id: waiting.push(resolve) - 1, command, confinement, policy });
+      child.send({ id: waiting.push(resolve) - 1, input: { command, ...input }, confinement, policy });
     });
   };
   /** Runs a command that must succeed, and gives its output. */

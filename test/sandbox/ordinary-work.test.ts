@@ -1,16 +1,21 @@
 import { describe, expect, test } from "vitest";
 import { lacks } from "../support/needs.js";
 import { scatter, sleepers, uniqueSeconds } from "../support/processes.js";
+import { HAS_MOUNTS } from "./back-end.js";
 import { hosted, USERS } from "./hosted.js";
 
-describe.skipIf(lacks("bubblewrap")).each(USERS)("in a sandbox, as %s", (user) => {
+describe.skipIf(lacks("sandbox")).each(USERS)("in a sandbox, as %s", (user) => {
   test("npm installs a local tarball, through a cache of that root's own", async () => {
     const { ok, outside, has } = hosted(user);
     await outside(`mkdir -p app/lib other && cd app && echo {} > package.json && cd lib
       echo '{"name":"lib","version":"1.0.0"}' > package.json && echo 'module.exports = 42' > index.js`);
     await ok("app", "npm pack ./lib && npm install --offline --no-audit ./lib-1.0.0.tgz");
-    expect(await ok("app", `node -p 'require("lib")'; ls ~/.cache/npm`)).toMatch(/^42\n_cacache/);
-    expect([await ok("other", "ls ~/.cache"), has("home/.npm"), has("home/.cache/npm")]).toEqual(["", false, false]);
+    expect(await ok("app", `node -p 'require("lib")'; ls "$npm_config_cache"`)).toMatch(/^42\n_cacache/);
+    expect([await ok("other", 'ls "$XDG_CACHE_HOME"'), has("home/.npm"), has("home/.cache/npm")]).toEqual([
+      "",
+      false,
+      false,
+    ]);
   });
 
   test("a Python virtual environment is made and used", async () => {
@@ -19,9 +24,19 @@ describe.skipIf(lacks("bubblewrap")).each(USERS)("in a sandbox, as %s", (user) =
     await ok("app", "python3 -m venv --without-pip .venv");
     const prefix = await ok("app", "source .venv/bin/activate && python -c 'import sys; print(sys.prefix)'");
     expect(prefix).toBe(`${at("src/app/.venv")}\n`);
+    await ok(
+      "app",
+      ".venv/bin/python -c 'from concurrent.futures import ProcessPoolExecutor as P; P(1).submit(int).result()'",
+    );
   });
 
-  test.each([true, false])(
+  test("mktemp and a terminal work, also on a read-only root", async () => {
+    const { ok, outside, at } = hosted(user);
+    await outside("mkdir app");
+    expect(await ok("app", 'dirname "$(mktemp -d)"', { readOnly: true }, { tty: true })).toContain(at("temp/app-tmp"));
+  });
+
+  test.runIf(HAS_MOUNTS).each([true, false])(
     "a server that one call starts, the next reaches and ends (network: %s)",
     async (network) => {
       const { ok, outside } = hosted(user);
@@ -98,7 +113,7 @@ describe.skipIf(lacks("bubblewrap")).each(USERS)("in a sandbox, as %s", (user) =
     await expect.poll(() => [child.signalCode, sleepers(seconds)]).toEqual(["SIGKILL", 0]);
   });
 
-  test("ssh accepts the system's configuration, and no mount can be undone", async () => {
+  test.runIf(HAS_MOUNTS)("ssh accepts the system's configuration, and no mount can be undone", async () => {
     const { ok, run, outside } = hosted(user);
     await outside("mkdir app other && echo s3cret > other/file");
     await ok("app", "! command -v ssh || ssh -G example.invalid");
@@ -108,19 +123,25 @@ describe.skipIf(lacks("bubblewrap")).each(USERS)("in a sandbox, as %s", (user) =
   });
 });
 
-test("where bwrap does not work, auto warns once with the remedy, and what needs a sandbox does not run", async () => {
-  const { run, ok, outside, has, warnings } = hosted(USERS[0] ?? "", ({ write, at }) => {
-    write("broken/bwrap", "#!/bin/sh\necho not-today >&2; exit 1\n", 0o755);
-    return [at("broken")];
-  });
-  await outside("mkdir app");
-  for (const policy of [{ sandbox: "required" as const }, { network: false }, { readOnly: true }]) {
-    expect((await run("app", "touch ran", policy)).code).toBe("sandbox_unavailable");
-  }
-  expect(has("src/app/ran")).toBe(false);
-  for (const command of ["true", "touch ran"]) await ok("app", command, {});
-  expect([has("src/app/ran"), warnings]).toEqual([true, [expect.stringMatching(/Linux.*workgate|not-today.*restart/)]]);
-});
+test.runIf(HAS_MOUNTS)(
+  "where bwrap does not work, auto warns once with the remedy, and what needs a sandbox does not run",
+  async () => {
+    const { run, ok, outside, has, warnings } = hosted(USERS[0] ?? "", ({ write, at }) => {
+      write("broken/bwrap", "#!/bin/sh\necho not-today >&2; exit 1\n", 0o755);
+      return [at("broken")];
+    });
+    await outside("mkdir app");
+    for (const policy of [{ sandbox: "required" as const }, { network: false }, { readOnly: true }]) {
+      expect((await run("app", "touch ran", policy)).code).toBe("sandbox_unavailable");
+    }
+    expect(has("src/app/ran")).toBe(false);
+    for (const command of ["true", "touch ran"]) await ok("app", command, {});
+    expect([has("src/app/ran"), warnings]).toEqual([
+      true,
+      [expect.stringMatching(/Linux.*workgate|not-today.*restart/)],
+    ]);
+  },
+);
 
 test
   .runIf(process.platform === "linux")

@@ -1,11 +1,13 @@
 import fs from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { resolveConfig } from "../../src/config/load.js";
-import { Gateway } from "../../src/gateway/gateway.js";
-import { sweepStores } from "../../src/gateway/upkeep.js";
+import { Gateway } from "../../src/gateway.js";
+import { sweepStores } from "../../src/maintenance.js";
+import { Hosting } from "../../src/session/hosting.js";
 import { addProject, noteMove } from "../../src/session/notes.js";
 import { addressOf } from "../../src/session/record.js";
 import { isRunning, mirror, world } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { hostWorld, inspect } from "../support/library.js";
 
 const DAY_MS = 86_400_000;
@@ -37,12 +39,15 @@ test("at the end of its time a session goes by itself, with its instance and its
 });
 
 test("30 days are counted from the last use", async () => {
-  const { open, a } = hostWorld();
+  const { open, a, write, has } = hostWorld();
   const skip = clock();
   const { sessions } = await open(own);
   const used = await sessions.create({ workingDir: a });
   const unused = await sessions.create({ workingDir: a, ttlSeconds: 365 * 86_400 });
+  write("state/sessions/aa.json.1.tmp", "");
   skip(29 * DAY_MS);
+  // The jump brings on a sweep, to which even the draft of a write under way would look 29 days old.
+  await expect.poll(() => has("state/sessions/aa.json.1.tmp")).toBe(false);
   await used.callTool("get_current_directory");
   expect((await sessions.list()).sessions).toHaveLength(2);
   skip(2 * DAY_MS);
@@ -56,25 +61,29 @@ test("the sweep deletes what has had its time, and keeps projects that still exi
   const gateway = new Gateway(resolveConfig({ mcpServers: {} }, { baseDir: base }));
   onTestFinished(() => gateway.close());
   const counts = () =>
-    ["sessions", "moves", "projects", "logins"].map((shelf) => fs.readdirSync(at(`state/${shelf}`)).length);
+    ["sessions", "moves", "projects", "logins"].map((collection) => fs.readdirSync(at(`state/${collection}`)).length);
   for (const name of ["aa.json", "bb.json.damaged"]) write(`state/logins/${name}`, '{"version":1}');
-  for (const ttlSeconds of [60, undefined]) await gateway.hosting.create({ workingDir: a, ttlSeconds });
-  await noteMove(gateway.store, a, b);
-  await addProject(gateway.store, a, { name: "kept", path: a });
-  await addProject(gateway.store, b, { name: "gone", path: `${b}/gone` });
+  for (const ttlSeconds of [60, undefined])
+    await new Hosting(gateway.services.sessions, () => gateway.services.config, gateway.services.events).create({
+      workingDir: a,
+      ttlSeconds,
+    });
+  await noteMove(gateway.services.sessions.store, a, b);
+  await addProject(gateway.services.sessions.store, a, { name: "kept", path: a });
+  await addProject(gateway.services.sessions.store, b, { name: "gone", path: `${b}/gone` });
   for (const [days, expected] of [
     [0, [2, 1, 2, 2]],
     [1, [1, 1, 2, 2]],
     [30, [0, 0, 1, 1]],
   ] as const) {
     skip(days * DAY_MS);
-    await sweepStores(gateway);
+    await sweepStores(gateway.services, gateway.services.sessions.store);
     expect(counts()).toEqual(expected);
   }
 });
 
 test("an idle stored session is freed, and comes back where it was", async () => {
-  const { serve, a, b, dir } = world();
+  const { serve, a, b, dir } = inProcessWorld();
   const { pinned, agent } = await serve({ ...own, limits: { idleSessionSeconds: 0.3 } });
   const agents = [await pinned({ workingDir: a }), await agent({ modern: true, query: { session: "named", dir: b } })];
   for (const [index, each] of agents.entries()) {
@@ -91,10 +100,17 @@ test("a session that is still being written counts, though the store is counted 
   const gateway = new Gateway(resolveConfig({ mcpServers: {}, limits: { sessions: 1 } }, { baseDir: base }));
   onTestFinished(() => gateway.close());
   const lock = write(`state/sessions/${addressOf("slow")}.json.lock`, String(process.ppid));
-  const updates = vi.spyOn(gateway.store, "update");
-  const slow = gateway.hosting.create({ workingDir: a, id: "slow" });
+  const updates = vi.spyOn(gateway.services.sessions.store, "update");
+  const slow = new Hosting(gateway.services.sessions, () => gateway.services.config, gateway.services.events).create({
+    workingDir: a,
+    id: "slow",
+  });
   await expect.poll(() => updates).toHaveBeenCalled();
-  await expect(gateway.hosting.create({ workingDir: a })).rejects.toMatchObject({ code: "busy" });
+  await expect(
+    new Hosting(gateway.services.sessions, () => gateway.services.config, gateway.services.events).create({
+      workingDir: a,
+    }),
+  ).rejects.toMatchObject({ code: "busy" });
   fs.rmSync(lock);
   expect((await slow).record.id).toBe("slow");
 });

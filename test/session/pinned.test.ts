@@ -2,12 +2,14 @@ import { execFileSync } from "node:child_process";
 import fs from "node:fs";
 import { expect, test } from "vitest";
 import { addressOf } from "../../src/session/record.js";
-import { developer, isRunning, mirror, world } from "../support/gateway.js";
+import { developer, isRunning, mirror } from "../support/gateway.js";
+import { inProcessWorld } from "../support/in-process.js";
 import { hostWorld, inspect } from "../support/library.js";
+import { sandboxIfPossible } from "../support/needs.js";
 import { sleepers, uniqueSeconds } from "../support/processes.js";
 
 test.each([false, true])("no claim gets a pinned agent out of its root (modern: %s)", async (modern) => {
-  const { serve, a, b, projects, link, dir } = world();
+  const { serve, a, b, projects, link, dir } = inProcessWorld();
   const { pinned, agent } = await serve({
     mcpServers: { m: mirror() },
     workspace: { allowedPaths: [projects] },
@@ -28,7 +30,7 @@ test.each([false, true])("no claim gets a pinned agent out of its root (modern: 
 });
 
 test("a token is not stored, and opens only its own session", async () => {
-  const { serve, a, b, stateDir } = world();
+  const { serve, a, b, stateDir } = inProcessWorld();
   const { pinned, agent } = await serve({ mcpServers: { m: mirror() } });
   const [one, two] = [(await pinned({ workingDir: a })).session.token, (await pinned({ workingDir: b })).session.token];
   const secret = one.slice(-43);
@@ -64,9 +66,32 @@ test("a root that is swapped for a link is refused until it is a directory again
   expect((await inspect(session)).directory).toBe(a);
 });
 
+test("calls that share a look at their directory each see a swap that came before them", async () => {
+  const { open, a, b } = hostWorld();
+  const session = await (await open({ mcpServers: { m: mirror({}, { scope: "shared" }) } })).sessions.create({
+    workingDir: a,
+  });
+  const codes = async () =>
+    (await Promise.all([1, 2, 3].map(() => session.callTool("m__inspect")))).map(
+      (result) => result._meta?.["workgate/error"]?.code,
+    );
+  const held = session.callTool("m__hold");
+  expect(await codes()).toEqual([undefined, undefined, undefined]);
+  fs.rmdirSync(a);
+  fs.symlinkSync(b, a);
+  expect(await codes()).toEqual(["directory_invalid", "directory_invalid", "directory_invalid"]);
+  fs.unlinkSync(a);
+  fs.mkdirSync(a);
+  await session.callTool("m__release");
+  await held;
+});
+
 test("deleting a session ends its calls, commands and instances, and no other's", async () => {
   const { open, a } = hostWorld();
-  const { sessions } = await open({ mcpServers: { developer, m: mirror({}, { scope: "session" }) } });
+  const { sessions } = await open({
+    mcpServers: { developer, m: mirror({}, { scope: "session" }) },
+    policy: sandboxIfPossible(),
+  });
   const [one, two] = [await sessions.create({ workingDir: a }), await sessions.create({ workingDir: a })];
   const [ours, theirs, seconds] = [await inspect(one), await inspect(two), uniqueSeconds()];
   const running = one.callTool("developer__execute_command", { command: `sleep ${seconds}` });
@@ -101,7 +126,7 @@ test("variables reach the session's own instance as they are, and a new value re
 });
 
 test("a variable that its server prints as it dies is not shown or logged", async () => {
-  const { serve, a } = world();
+  const { serve, a } = inProcessWorld();
   const { pinned, api, child } = await serve({
     mcpServers: { m: mirror({}, { scope: "session", env: { KEY: "${session:KEY}" } }) },
   });
@@ -115,7 +140,7 @@ test("a variable that its server prints as it dies is not shown or logged", asyn
 });
 
 test("a change or a deletion by one process holds in another", async () => {
-  const { serve, a, b } = world();
+  const { serve, a, b } = inProcessWorld();
   const settings = { mcpServers: { m: mirror({}, { scope: "session" }) } };
   const [first, second] = await Promise.all([serve(settings), serve(settings)]);
   const agent = await first.pinned({ workingDir: a, id: "s" }, { modern: false });
@@ -129,7 +154,7 @@ test("a change or a deletion by one process holds in another", async () => {
 });
 
 test("a report that races the host's move does not take the session back to its old root", async () => {
-  const w = world();
+  const w = inProcessWorld();
   const { api, pinned } = await w.serve({ mcpServers: { m: mirror() } });
   const agent = await pinned({ id: "s", workingDir: w.a });
   // While the session's file is locked, the host's change and then the report wait for it, in that order.

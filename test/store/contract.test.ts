@@ -1,5 +1,6 @@
 import fs from "node:fs";
 import { describe, expect, it, onTestFinished } from "vitest";
+import { z } from "zod";
 import { Redis } from "../../src/cluster/redis.js";
 import { RedisStore } from "../../src/cluster/redis-store.js";
 import { Secrets } from "../../src/cluster/secrets.js";
@@ -12,9 +13,9 @@ import { lacks } from "../support/needs.js";
 import { scratch } from "../support/scratch.js";
 
 const COUNTS: Format<{ version: 1; count: number }> = {
-  shelf: "counts",
+  collection: "counts",
   version: 1,
-  accepts: ({ count }) => typeof count === "number",
+  schema: z.object({ version: z.literal(1), count: z.number() }),
 };
 const counted = (count: number) => ({ version: 1 as const, count });
 const log = createLog({ level: "silent" });

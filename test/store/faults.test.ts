@@ -14,12 +14,12 @@ test("a damaged session file costs that session alone, and is logged", async () 
   const damages: ((text: string) => string)[] = [
     (text) => text.slice(0, 40),
     (text) => text.replace(/"createdAt":\d+/, '"createdAt":1e300'),
-    (text) => text.replace('"vars":{}', '"vars":"text"'),
+    (text) => text.replace('"vars":{"A":"b"}', '"vars":"text"'),
     (text) => text.replace('"tokenHash"', '"tokenHush"'),
   ];
   for (const [index, damage] of damages.entries()) {
     const file = fileOf(`s${index}`);
-    const agent = await pinned({ workingDir: a, id: `s${index}`, vars: {} });
+    const agent = await pinned({ workingDir: a, id: `s${index}`, vars: { A: "b" } });
     write(file, damage(read(file)));
     expect((await api("GET", "/v1/sessions")).body).toMatchObject({ sessions: [{ id: "whole" }] });
     expect([(await agent.call("m__inspect")).status, has(`${file}.damaged`)]).toEqual([401, true]);
@@ -32,7 +32,7 @@ test("a newer release's session is left alone by every route", async () => {
   const { serve, a, write, read } = world();
   const { api, pinned, agent } = await serve(settings);
   const holder = await pinned({ workingDir: a, id: "s" });
-  const newer = read(fileOf("s")).replace('"version":1', '"version":2');
+  const newer = read(fileOf("s")).replace('"version":1', '"version":3');
   write(fileOf("s"), newer);
   expect((await api("GET", "/v1/sessions")).body).toEqual({ sessions: [] });
   const attempts = [
@@ -69,4 +69,21 @@ test("when nothing can be written, changes fail whole, and calls and deletions g
   );
   expect([status, JSON.parse(stdout)]).toEqual([0, ["io_error", "io_error", "io_error", a, "ok"]]);
   expect(fs.readdirSync(`${stateDir}/sessions`)).toEqual([`${addressOf("s")}.json`]);
+});
+
+test("a damaged list cache holds up no list, although a crash has left it locked", async () => {
+  const w = world();
+  const config = w.config({ mcpServers: { m: mirror() } });
+  const first = await w.stdio(config);
+  await first.toolNames();
+  const cached = () => fs.readdirSync(w.dir("state/lists")).filter((name) => name.endsWith(".json"));
+  await expect.poll(cached).not.toEqual([]);
+  await first.child.crash();
+  const file = w.write(`state/lists/${cached()[0]}`, "{");
+  // Its holder's id has since been given to a process that lives.
+  fs.writeFileSync(`${file}.lock`, String(process.pid));
+  expect(await (await w.stdio(config)).toolNames()).toContain("m__echo");
+  // The lock is as it was, so nothing has waited for it to become stale.
+  expect(fs.readFileSync(`${file}.lock`, "utf8")).toBe(String(process.pid));
+  fs.rmSync(`${file}.lock`);
 });

@@ -1,6 +1,7 @@
 import { spawnSync } from "node:child_process";
 import fs from "node:fs";
 import { expect, onTestFinished, test, vi } from "vitest";
+import { z } from "zod";
 import { FileStore } from "../../src/store/file-store.js";
 import { withFileLock } from "../../src/store/lock.js";
 import { NewerFormat } from "../../src/store/store.js";
@@ -8,7 +9,7 @@ import { sweep } from "../../src/store/sweep.js";
 import { hostWorld, PACKAGE } from "../support/library.js";
 import { scratch } from "../support/scratch.js";
 
-const COUNTS = { shelf: "counts", version: 1, accepts: ({ count }) => typeof count === "number" };
+const COUNTS = { collection: "counts", version: 1, schema: z.object({ version: z.literal(1), count: z.number() }) };
 const addOne = (current) => ({ version: 1, count: (current?.count ?? 0) + 1 });
 const deadPid = () => String(spawnSync(process.execPath, ["-e", ""]).pid);
 
@@ -33,7 +34,7 @@ test("processes that change one document at once lose nothing, though a dead one
   const source = `
     const { FileStore } = await import(${JSON.stringify(`${PACKAGE}dist/store/file-store.js`)});
     const store = new FileStore(${JSON.stringify(stateDir)}, console);
-    const format = { shelf: "counts", version: 1, accepts: () => true };
+    const format = { collection: "counts", version: 1, schema: { safeParse: () => ({ success: true }) } };
     await Promise.all(Array.from({ length: 40 }, async () => {
       const { count } = await store.update(format, "aa", (current) => ({ version: 1, count: (current?.count ?? 0) + 1 }));
       if ((await store.get(format, "aa")).count < count) throw new Error("went backwards");
@@ -116,7 +117,10 @@ test.each([
     const { write, at, has } = scratch();
     age(write("file.lock", holder()), ms);
     write("file.lock.lock", deadPid());
-    expect([await withFileLock(at("file"), async () => "done", 3600_000), has("file.lock")]).toEqual(["done", false]);
+    expect([await withFileLock(at("file"), async () => "done", { maxHoldMs: 3600_000 }), has("file.lock")]).toEqual([
+      "done",
+      false,
+    ]);
   },
   20_000,
 );
@@ -136,3 +140,22 @@ test("a living process's lock is waited for", async () => {
   fs.rmSync(lock);
   expect((await waiting).count).toBe(1);
 });
+
+test.skipIf(process.platform === "win32")(
+  "a change or a deletion resolves only after its folder has been synced",
+  async () => {
+    const { store, at, names } = open();
+    const synced: string[][] = [];
+    const { open: realOpen } = fs.promises;
+    const spy = vi.spyOn(fs.promises, "open").mockImplementation(async (file, ...rest) => {
+      const handle = await realOpen(file, ...rest);
+      const sync = handle.sync.bind(handle);
+      const record = () => sync().then(() => void synced.push(names().filter((name) => name.endsWith(".json"))));
+      return file === at("counts") ? Object.assign(handle, { sync: record }) : handle;
+    });
+    onTestFinished(() => spy.mockRestore());
+    await store.update(COUNTS, "aa", addOne);
+    await store.update(COUNTS, "aa", () => undefined);
+    expect(synced).toEqual([["aa.json"], []]);
+  },
+);

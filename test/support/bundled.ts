@@ -1,22 +1,23 @@
-import path from "node:path";
 import { onTestFinished } from "vitest";
+import type { ToolCall, Toolset } from "../../src/builtin/server.js";
 import { Failure } from "../../src/errors.js";
-import type { Confinement } from "../../src/policy/confinement.js";
+import type { CallContext } from "../../src/policy/context.js";
 import { createPolicy, type PolicySettings } from "../../src/policy/policy.js";
-import { GRANT_KEY, type Grant } from "../../src/servers/grant.js";
-import type { Toolset } from "../../src/servers/server.js";
+import { NO_LIMIT } from "../../src/protocol/agent-habits.js";
 import { createLog } from "../../src/telemetry/log.js";
 import { scratch } from "./scratch.js";
 
 export const toolsetOptions = { log: createLog({ level: "silent" }), inheritEnv: [] };
 
 /** A scratch directory whose `root` folder confines a session. */
-export function confined(policy: PolicySettings = {}, overrides: Partial<Confinement> = {}) {
+export function confined(policy: PolicySettings = {}, overrides: Partial<CallContext> = {}) {
   const files = scratch();
   const root = files.dir("root");
-  const confinement: Confinement = {
+  const confinement: CallContext = {
     root,
     workingDir: root,
+    otherRoots: [],
+    ancestors: [],
     notSetRemedy: "Start the agent in a project.",
     allowedPaths: undefined,
     pinned: false,
@@ -29,32 +30,41 @@ export function confined(policy: PolicySettings = {}, overrides: Partial<Confine
   return { ...files, root, confinement };
 }
 
+/** What one call has that the others do not. */
+export interface CallOptions extends Partial<Omit<ToolCall, "context" | "config">> {
+  owner?: string;
+  confinement?: CallContext;
+  environment?: NodeJS.ProcessEnv;
+  configVariables?: string[];
+}
+
 /** Calls a toolset's tools with no gateway in front of them. */
-export function caller(toolset: Toolset, confinement: Confinement) {
+export function caller(toolset: Toolset, usual: CallContext) {
   onTestFinished(() => toolset.close?.());
-  return (
-    name: string,
-    input = {},
-    options: Partial<Grant> & { signal?: AbortSignal; progress?: (text: string) => void } = {},
-  ) => {
-    const { signal = new AbortController().signal, progress, ...overrides } = options;
-    const grant: Grant = {
-      owner: "session",
-      confinement,
-      environment: process.env,
-      commandBytes: 256 << 10,
-      projects: { commands: [], list: async () => [], add: async () => {} },
-      visit: (directory) => ({ ...confinement, workingDir: path.resolve(confinement.workingDir ?? "", directory) }),
-      approve: () => Promise.reject(new Failure("approval_denied", "Nobody is there to ask.")),
-      ...overrides,
-    };
-    const _meta = {
-      "agent-working-dir": grant.confinement.workingDir,
-      "agent-session-id": grant.owner,
-      [GRANT_KEY]: grant,
-    };
+  return (name: string, input = {}, options: CallOptions = {}) => {
+    const {
+      owner = "session",
+      confinement = usual,
+      environment = process.env,
+      configVariables = [],
+      ...overrides
+    } = options;
     const tool = toolset.tools.find((candidate) => candidate.name === name);
     if (!tool) throw new Error(`There is no tool named ${name}.`);
-    return tool.call(input, { _meta, grant, signal, progress });
+    return tool.call(input, {
+      _meta: { "agent-working-dir": confinement.workingDir, "agent-session-id": owner },
+      context: { ...confinement, leaseId: owner, environment },
+      config: {
+        variables: configVariables,
+        limits: { commandBytes: 256 << 10 },
+        workspace: { projectCommands: [], allowedPaths: confinement.allowedPaths },
+      },
+      terminals: { add: async () => {}, remove: async () => {}, whyLost: async () => undefined },
+      signal: new AbortController().signal,
+      pageLimit: NO_LIMIT,
+      approve: () => Promise.reject(new Failure("approval_denied", "Nobody is there to ask.")),
+      report: () => {},
+      ...overrides,
+    });
   };
 }

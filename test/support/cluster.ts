@@ -2,22 +2,22 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import http from "node:http";
-import net, { type AddressInfo } from "node:net";
+import type { AddressInfo, Server } from "node:net";
 import { expect, onTestFinished, vi } from "vitest";
 import { createGateway } from "../../src/index.js";
 import { type AgentOptions, WebAgent } from "./agent.js";
 import { developer, mirror, OWNER_TOKEN, world } from "./gateway.js";
+import { sandboxIfPossible } from "./needs.js";
+import { reservedPort } from "./ports.js";
 
-async function listen(server: net.Server) {
+async function listen(server: Server) {
   await once(server.listen(0, "127.0.0.1"), "listening");
   return (server.address() as AddressInfo).port;
 }
 
 /** With its append-only file on. `flagsFor` gives the flags that say how it listens. */
 export async function startRedis(dir: string, flagsFor = (port: string) => ["--port", port]) {
-  const probe = net.createServer();
-  const port = await listen(probe);
-  await new Promise((closed) => probe.close(closed));
+  const port = await reservedPort();
   const flags = ["--bind", "127.0.0.1", "--appendonly", "yes", "--appendfsync", "always", "--dir", dir];
   const redis = {
     port,
@@ -57,7 +57,7 @@ async function startProxy(ports: number[]) {
 }
 
 /** `m` is a mirror server for each session. */
-export async function cluster(count = 2, settings = {}) {
+export async function cluster(count = 2, settings: { policy?: object; [key: string]: unknown } = {}) {
   const w = world();
   const redis = await startRedis(w.dir("redis"));
   const mcpServers = {
@@ -70,6 +70,7 @@ export async function cluster(count = 2, settings = {}) {
     workspace: { allowedPaths: [w.projects] },
     cluster: { redisUrl: redis.url },
     ...settings,
+    policy: { ...sandboxIfPossible(), ...settings.policy },
   };
   const config = w.config(shared);
   const nodes = await Promise.all(

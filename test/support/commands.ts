@@ -1,13 +1,13 @@
-import type { Confinement } from "../../src/policy/confinement.js";
+import type { CallContext } from "../../src/policy/context.js";
 import type { PolicySettings } from "../../src/policy/policy.js";
-import { createToolset as commands } from "../../src/servers/developer/commands/index.js";
-import { createToolset as processes } from "../../src/servers/developer/processes/index.js";
-import { combineToolsets, type ToolsetOptions } from "../../src/servers/server.js";
+import { createToolset as commands } from "../../src/builtin/developer/commands/index.js";
+import { createToolset as processes } from "../../src/builtin/developer/processes/index.js";
+import { combineToolsets, type ToolsetOptions } from "../../src/builtin/server.js";
 import { caller, confined, toolsetOptions } from "./bundled.js";
 import { scratchHome } from "./home.js";
 import { lacks } from "./needs.js";
 
-export const SANDBOX_MODES = lacks("bubblewrap") ? (["off"] as const) : (["off", "required"] as const);
+export const SANDBOX_MODES = lacks("sandbox") ? (["off"] as const) : (["off", "required"] as const);
 
 /** A session with the command tools, and a home directory of its own. */
 export function shellSession(policy: PolicySettings = {}, options: Partial<ToolsetOptions> = {}) {
@@ -25,7 +25,7 @@ export function shellSession(policy: PolicySettings = {}, options: Partial<Tools
   const run = (command: string, input = {}, callOptions: Options = {}) =>
     call("execute_command", { command, ...input }, callOptions);
   /** Runs commands as another session, or under a changed confinement. */
-  const as = (owner: string, changes: Partial<Confinement>) => {
+  const as = (owner: string, changes: Partial<CallContext>) => {
     const workingDir = changes.root ?? files.root;
     const confinement = { ...files.confinement, tempDir: files.at(`temp/${owner}`), workingDir, ...changes };
     return (command: string, input = {}) => run(command, input, { owner, confinement });

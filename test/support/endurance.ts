@@ -2,6 +2,7 @@ import { spawnSync } from "node:child_process";
 import { expect, onTestFinished } from "vitest";
 import type { AgentOptions, TestAgent } from "./agent.js";
 import { BIN, world } from "./gateway.js";
+import { inProcessWorld } from "./in-process.js";
 
 export const WAYS = ["stdio", "http", "connect"] as const;
 
@@ -17,14 +18,14 @@ export const nested = (levels: number) => "[".repeat(levels) + "]".repeat(levels
 export async function reach(
   way: (typeof WAYS)[number],
   settings: (w: ReturnType<typeof world>) => object,
-  options: AgentOptions & { env?: Record<string, string> } = {},
+  options: AgentOptions & { env?: Record<string, string>; inProcess?: boolean } = {},
 ) {
-  const w = world();
+  const w = options.inProcess ? inProcessWorld() : world();
   const config = w.config(settings(w));
   if (way === "connect")
     onTestFinished(() => void spawnSync(process.execPath, [BIN, "stop", "--config", config], { env: w.env }));
   if (way !== "http") {
-    const agent = await w.stdio(config, { command: way, cwd: w.a, ...options });
+    const agent = await w.stdio(config, { ...(way === "connect" && { command: way }), cwd: w.a, ...options });
     return { w, agent: agent as TestAgent, child: agent.child };
   }
   const { agent, child } = await w.serve(config, options);

@@ -1,9 +1,9 @@
 import { createHash } from "node:crypto";
 import fs from "node:fs";
-import * as binary from "../../src/servers/developer/binary/index.js";
-import * as files from "../../src/servers/developer/files/index.js";
-import * as review from "../../src/servers/developer/review/index.js";
-import { combineToolsets } from "../../src/servers/server.js";
+import * as binary from "../../src/builtin/developer/binary/index.js";
+import * as files from "../../src/builtin/developer/files/index.js";
+import * as review from "../../src/builtin/developer/review/index.js";
+import { combineToolsets } from "../../src/builtin/server.js";
 import { caller, confined, toolsetOptions } from "./bundled.js";
 
 export const sha = (bytes) => `sha256:${createHash("sha256").update(bytes).digest("hex")}`;

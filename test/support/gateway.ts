@@ -4,7 +4,7 @@ import { once } from "node:events";
 import fs from "node:fs";
 import readline from "node:readline";
 import { fileURLToPath } from "node:url";
-import { onTestFinished } from "vitest";
+import { onTestFailed, onTestFinished } from "vitest";
 import { type AgentOptions, PipeAgent, WebAgent } from "./agent.js";
 import { scratch } from "./scratch.js";
 
@@ -28,6 +28,46 @@ export interface LaunchOptions {
   /** The default is the home directory, so that the session starts as not set. */
   cwd?: string;
   env?: Record<string, string | undefined>;
+  /** Node and the command's script, for another user who cannot reach the usual ones. */
+  program?: [string, string];
+  ids?: { uid: number; gid: number };
+}
+
+/** Ways to reach the gateway that serves `url`. */
+export function clientsOf(url: string) {
+  function agent({ query, ...rest }: AgentOptions & { query?: Record<string, string> } = {}) {
+    const made = new WebAgent(query ? `${url}?${new URLSearchParams(query).toString()}` : url, {
+      token: OWNER_TOKEN,
+      ...rest,
+    });
+    onTestFinished(() => made.sockets.destroy());
+    return made.start();
+  }
+  /** `token: null` sends none. */
+  async function api(method: string, route: string, body?: unknown, token: string | null = OWNER_TOKEN) {
+    const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
+    const response = await fetch(new URL(route, url), {
+      method,
+      headers,
+      ...(body !== undefined && { body: JSON.stringify(body) }),
+    });
+    const text = await response.text();
+    return {
+      status: response.status,
+      headers: response.headers,
+      text,
+      body: text.startsWith("{") ? JSON.parse(text) : undefined,
+    };
+  }
+  /** A host's new session, and a modern agent that holds its token. */
+  async function pinned(body: object, agentOptions: Parameters<typeof agent>[0] = {}) {
+    const created = await api("POST", "/v1/sessions", body);
+    if (created.status !== 201) throw new Error(`The session was not made: ${created.status} ${created.text}`);
+    return Object.assign(await agent({ modern: true, token: created.body.token, ...agentOptions }), {
+      session: created.body,
+    });
+  }
+  return { url, agent, api, pinned };
 }
 
 export function world() {
@@ -50,7 +90,9 @@ export function world() {
       : files.write(`config/${++configs}.json`, JSON.stringify(settings, null, 2));
 
   function launch(args: string[], options: LaunchOptions = {}) {
-    const spawned = spawn(process.execPath, [BIN, ...args], {
+    const [node, script] = options.program ?? [process.execPath, BIN];
+    const spawned = spawn(node, [script, ...args], {
+      ...options.ids,
       cwd: options.cwd ?? home,
       env: { ...env, ...options.env },
     });
@@ -58,7 +100,11 @@ export function world() {
     const child = Object.assign(spawned, { log: "", exited, crash: () => (spawned.kill("SIGKILL"), exited) });
     child.stderr.on("data", (chunk) => (child.log = (child.log + chunk).slice(-1_000_000)));
     child.stdin.on("error", () => {});
+    let state = "";
+    onTestFailed(() => console.error(`workgate ${args[0]} ${state}. Its log ends:\n${child.log.slice(-2000)}`));
     onTestFinished(async () => {
+      const end = child.exitCode ?? child.signalCode;
+      state = end === null ? "was still running" : `had ended with ${end}`;
       // A second signal skips the wait for calls in flight.
       const timers = [setTimeout(() => child.kill("SIGTERM"), 1500), setTimeout(() => child.kill("SIGKILL"), 5000)];
       child.kill("SIGTERM");
@@ -107,40 +153,7 @@ export function world() {
     const first = await Promise.race([once(lines, "line"), child.exited.then(() => [child.log])]);
     const url = /^workgate listening on (\S+)$/.exec(first[0])?.[1];
     if (!url) throw new Error(`serve did not start: ${first[0]}`);
-
-    function agent({ query, ...rest }: AgentOptions & { query?: Record<string, string> } = {}) {
-      const made = new WebAgent(query ? `${url}?${new URLSearchParams(query).toString()}` : url, {
-        token: OWNER_TOKEN,
-        ...rest,
-      });
-      onTestFinished(() => made.sockets.destroy());
-      return made.start();
-    }
-    /** `token: null` sends none. */
-    async function api(method: string, route: string, body?: unknown, token: string | null = OWNER_TOKEN) {
-      const headers = { "content-type": "application/json", ...(token && { authorization: `Bearer ${token}` }) };
-      const response = await fetch(new URL(route, url), {
-        method,
-        headers,
-        ...(body !== undefined && { body: JSON.stringify(body) }),
-      });
-      const text = await response.text();
-      return {
-        status: response.status,
-        headers: response.headers,
-        text,
-        body: text.startsWith("{") ? JSON.parse(text) : undefined,
-      };
-    }
-    /** A host's new session, and a modern agent that holds its token. */
-    async function pinned(body: object, agentOptions: Parameters<typeof agent>[0] = {}) {
-      const created = await api("POST", "/v1/sessions", body);
-      if (created.status !== 201) throw new Error(`The session was not made: ${created.status} ${created.text}`);
-      return Object.assign(await agent({ modern: true, token: created.body.token, ...agentOptions }), {
-        session: created.body,
-      });
-    }
-    return { child, url, agent, api, pinned };
+    return { child, ...clientsOf(url) };
   }
 
   const journal = files.at("journal");

@@ -3,7 +3,7 @@ import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { fileURLToPath } from "node:url";
 import { onTestFinished, vi } from "vitest";
-import type { createGateway, GatewayConfig } from "../../src/index.js";
+import type { createGateway, GatewayConfig, GatewayOptions } from "../../src/index.js";
 import { world } from "./gateway.js";
 
 export const PACKAGE = fileURLToPath(new URL("../..", import.meta.url));
@@ -14,9 +14,9 @@ export function hostWorld() {
   onTestFinished(() => void vi.unstubAllEnvs());
   place.link("host/node_modules/workgate", PACKAGE);
 
-  async function open(config: GatewayConfig) {
+  async function open(config: GatewayConfig, options?: GatewayOptions) {
     const built: { createGateway: typeof createGateway } = await import(`${PACKAGE}dist/index.js`);
-    const gateway = await built.createGateway(config);
+    const gateway = await built.createGateway(config, options);
     onTestFinished(() => gateway.close());
     return gateway;
   }

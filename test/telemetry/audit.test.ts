@@ -1,6 +1,7 @@
 import fs from "node:fs";
 import { expect, test } from "vitest";
-import { Audit, type AuditEntry } from "../../src/telemetry/audit.js";
+import { Audit } from "../../src/store/audit.js";
+import type { AuditEntry } from "../../src/telemetry/audit-entry.js";
 import { createLog } from "../../src/telemetry/log.js";
 import { scratch } from "../support/scratch.js";
 
@@ -22,9 +23,40 @@ test("files are rotated and the oldest go, and reading crosses them", async () =
   const { base, at } = scratch();
   const audit = new Audit(base, log);
   const command = "x".repeat(4.1 * 2 ** 20);
-  for (let index = 0; index < 41; index++) audit.write(entry(`tool ${index}`, { command }));
+  for (let index = 0; index < 41; index++) {
+    audit.write(entry(`tool ${index}`, { command }));
+    await audit.written;
+  }
   expect(fs.readdirSync(at("audit"))).toHaveLength(16);
   expect((await audit.read(4)).map(({ tool }) => tool)).toEqual(["tool 37", "tool 38", "tool 39", "tool 40"]);
+});
+
+test("each line is in the file before its call can be answered, also when two gateways rotate it", async () => {
+  const { base, at } = scratch();
+  const gateways = [new Audit(base, log), new Audit(base, log)];
+  const lines = () =>
+    fs.readdirSync(at("audit")).flatMap((name) => fs.readFileSync(at(`audit/${name}`), "utf8").match(/\n/g) ?? []);
+  for (let index = 0; index < 8; index++) {
+    gateways[index % 2]?.write(entry("tool", { command: "x".repeat(3 * 2 ** 20) }));
+    await gateways[index % 2]?.written;
+    expect(lines()).toHaveLength(index + 1);
+  }
+  expect(fs.readdirSync(at("audit")).length).toBeGreaterThan(1);
+});
+
+test("a busy gateway notices that its file was moved away, and goes on in a new one", async () => {
+  const { base, at } = scratch();
+  const audit = new Audit(base, log);
+  let count = 0;
+  const writeOne = () => {
+    audit.write(entry(`tool ${count++}`));
+    return audit.written;
+  };
+  await writeOne();
+  fs.renameSync(at("audit/current.jsonl"), at("audit/1.jsonl"));
+  const hasNewFile = () => writeOne().then(() => fs.existsSync(at("audit/current.jsonl")));
+  await expect.poll(hasNewFile, { interval: 1 }).toBe(true);
+  expect(await audit.read(Infinity)).toHaveLength(count);
 });
 
 test("a line that was cut short costs only itself", async () => {

@@ -1,5 +1,5 @@
 /** What a reader may fall behind by, beyond what its socket holds. */
-const MOST_UNREAD_CHARACTERS = 1 << 20;
+const MAX_UNREAD_CHARACTERS = 1 << 20;
 /** Events are sent in batches, so that a busy gateway does not pay for a write with every call. */
 const BATCH_MS = 25;
 
@@ -7,11 +7,11 @@ export function eventText(name: string, data: object): string {
   return `event: ${name}\ndata: ${JSON.stringify(data)}\n\n`;
 }
 
-/** One open `/v1/events`. Calls that it has no room for are counted, and of each change it keeps only the latest. */
+/** One open `/v1/events`. Events that it has no room for are counted, and of each change it keeps only the latest. */
 export class Reader {
   private unread = "";
   private readonly changes = new Map<string, string>();
-  private dropped = 0;
+  private dropped = { events: 0, calls: 0 };
   private ended = false;
   private wake: (() => void) | undefined;
   private timer: NodeJS.Timeout | undefined;
@@ -20,9 +20,12 @@ export class Reader {
     this.unread = first;
   }
 
-  call(text: string): void {
-    if (this.unread.length < MOST_UNREAD_CHARACTERS) this.unread += text;
-    else this.dropped++;
+  push(name: string, text: string): void {
+    if (this.unread.length < MAX_UNREAD_CHARACTERS) this.unread += text;
+    else {
+      this.dropped.events++;
+      if (name === "call") this.dropped.calls++;
+    }
     this.wakeSoon();
   }
 
@@ -41,9 +44,9 @@ export class Reader {
     if (this.unread === "" && this.changes.size === 0 && !this.ended)
       await new Promise<void>((resolve) => (this.wake = resolve));
     clearTimeout(this.timer);
-    const gap = this.dropped > 0 ? eventText("dropped", { calls: this.dropped }) : "";
+    const gap = this.dropped.events > 0 ? eventText("dropped", this.dropped) : "";
     const text = this.unread + gap + [...this.changes.values()].join("");
-    [this.unread, this.dropped, this.wake, this.timer] = ["", 0, undefined, undefined];
+    [this.unread, this.dropped, this.wake, this.timer] = ["", { events: 0, calls: 0 }, undefined, undefined];
     this.changes.clear();
     return text;
   }

@@ -5,7 +5,7 @@ import { duration, kindOf, now, number, timeOfDay } from "./format.js";
 
 const SLOT_MS = 5000;
 const SLOTS = 60;
-const MOST_SAMPLES = 200;
+const MAX_SAMPLES = 200;
 
 /** By the number of their five seconds since 1970. */
 const slots = new Map();
@@ -35,11 +35,11 @@ function slotAt(ms) {
 export function noteTiming(entry) {
   const slot = slotAt(Date.parse(entry.time));
   slot[kindOf(entry)]++;
-  // A refused call never ran.
-  if (entry.decision === "deny") return;
+  // A refused call never ran, and an approved one's time is mostly a person's.
+  if (entry.decision === "deny" || entry.approvedBy) return;
   // Once the sample is full, each call has the same chance of being in it.
-  const place = slot.timed++ < MOST_SAMPLES ? slot.samples.length : Math.floor(Math.random() * slot.timed);
-  if (place < MOST_SAMPLES) slot.samples[place] = entry.durationMs;
+  const place = slot.timed++ < MAX_SAMPLES ? slot.samples.length : Math.floor(Math.random() * slot.timed);
+  if (place < MAX_SAMPLES) slot.samples[place] = entry.durationMs;
 }
 
 /** For calls that the gateway left out because the page had fallen behind. */

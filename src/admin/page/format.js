@@ -9,7 +9,7 @@ export function setClock(time) {
 
 export const number = (value) => value.toLocaleString("en", { maximumFractionDigits: 2 });
 
-export const plural = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const plural = (count, noun, many = `${noun}s`) => `${number(count)} ${count === 1 ? noun : many}`;
 
 export function duration(ms) {
   const [size, unit] = ms < 1000 ? [1, "ms"] : ms < 120_000 ? [1000, "s"] : [60_000, "min"];
@@ -26,6 +26,18 @@ export function ago(time) {
 export function timeOfDay(time) {
   return new Date(time).toTimeString().slice(0, 8);
 }
+
+export const dateAndTime = (time) =>
+  new Date(time).toLocaleString("en-GB", { dateStyle: "medium", timeStyle: "medium" });
+
+/** A span of time as a clock shows it, such as `4:07`. */
+export function clock(ms) {
+  const seconds = Math.max(0, Math.floor(ms / 1000));
+  const [hours, ...rest] = [seconds / 3600, (seconds / 60) % 60, seconds % 60].map(Math.floor);
+  return (hours > 0 ? [hours, ...rest] : rest).map((part, index) => String(part).padStart(index && 2, "0")).join(":");
+}
+
+export const since = (time) => clock(now() - Date.parse(time));
 
 /** Sorts a line of the audit into `succeeded`, `failed` or `refused`. */
 export function kindOf({ decision, code }) {

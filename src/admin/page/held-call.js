@@ -1,11 +1,11 @@
 // Shows a held call from its source text. Parsing it would round large numbers and hide a repeated key.
 import { scan } from "../../protocol/json.js";
 import { element } from "./dom.js";
-import { number, timeOfDay } from "./format.js";
+import { number } from "./format.js";
 
-const MOST_CHARACTERS = 200_000;
-const MOST_ARGUMENTS = 1000;
-const MOST_PIECES = 10_000;
+const MAX_CHARACTERS = 200_000;
+const MAX_ARGUMENTS = 1000;
+const MAX_PIECES = 10_000;
 /** JSON's escapes, and the spaces that pass for an ordinary one. */
 const MARKED = /(\\u[\da-fA-F]{4}|\\.|[^\S ])/;
 
@@ -18,32 +18,23 @@ export function heldCallsIn(text) {
   }));
 }
 
-export function describeCall({ tool, session, workingDir, rule, createdAt, argumentsText }) {
-  const facts = [
-    ["Session", session],
-    ["Directory", element("span.mono", workingDir ?? "not set")],
-    ["Rule", rule],
-    ["Held since", timeOfDay(createdAt)],
-  ];
-  const shown = element("dl.arguments.mono", ...argumentsOf(argumentsText));
+export function describeArguments(argumentsText) {
+  const shown = element("dl.arguments.block.mono", ...argumentsOf(argumentsText));
   shown.tabIndex = 0;
   shown.setAttribute("aria-label", "Arguments");
-  const hidden = argumentsText.length - MOST_CHARACTERS;
-  return element(
-    "div.call",
-    element("h3.mono", tool),
-    element("dl.facts", ...facts.map(([name, value]) => element("div", element("dt", name), element("dd", value)))),
+  const hidden = argumentsText.length - MAX_CHARACTERS;
+  return [
     shown,
     element("p.overflow", "The arguments go on. Scroll to read them all."),
     hidden > 0 &&
       element("p.error", `The last ${number(hidden)} characters are not shown. workgate approvals --json has them.`),
-  );
+  ];
 }
 
 function argumentsOf(text) {
   const members = scan(text).members ?? [];
-  if (members.length === 0 || members.length > MOST_ARGUMENTS || text.length > MOST_CHARACTERS)
-    return [element("dt", "arguments"), element("dd", ...marked(text.slice(0, MOST_CHARACTERS)))];
+  if (members.length === 0 || members.length > MAX_ARGUMENTS || text.length > MAX_CHARACTERS)
+    return [element("dt", "arguments"), element("dd", ...marked(text.slice(0, MAX_CHARACTERS)))];
   return members.flatMap(({ key, text: value }) => [
     element("dt", ...marked(JSON.stringify(key).slice(1, -1))),
     element("dd", ...marked(value)),
@@ -53,7 +44,7 @@ function argumentsOf(text) {
 function marked(source) {
   const pieces = source.split(MARKED);
   // Escapes stay visible without their marks.
-  if (pieces.length > MOST_PIECES) return [source];
+  if (pieces.length > MAX_PIECES) return [source];
   return pieces.flatMap((piece, index) => {
     if (index % 2 === 0 || /^\\["\\/]$/.test(piece)) return [piece];
     const escape = piece.length > 1 ? piece : `\\u${piece.charCodeAt(0).toString(16).padStart(4, "0")}`;

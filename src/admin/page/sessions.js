@@ -1,69 +1,71 @@
-import { element, find, showRows } from "./dom.js";
-import { ago, number } from "./format.js";
+// The list of sessions.
+import { element, find, isAttended, openingRow, showRows } from "./dom.js";
+import { ago, number, plural } from "./format.js";
+import { folderOf, knownSessions, MAX_LISTED, nameOf, shortId } from "./known-sessions.js";
+import { openSession } from "./session-details.js";
 
-const PAGE = 1000;
-const MOST_ROWS = 100;
-
-let sessions;
-let hasMore = false;
-/** The latest call of each session that has made one, the latest last. */
-const lastCalls = new Map();
-
-export async function loadSessions(api) {
-  const page = await api.json(`v1/sessions?limit=${PAGE}`);
-  [sessions, hasMore] = [page.sessions, page.nextCursor !== undefined];
-  drawSessions();
-}
-
-export function noteUse(entry) {
-  if (entry.session === null) return;
-  lastCalls.delete(entry.session);
-  lastCalls.set(entry.session, entry);
-  if (lastCalls.size > PAGE) lastCalls.delete(lastCalls.keys().next().value);
-}
+const MAX_ROWS = 100;
 
 export function drawSessions() {
-  if (!sessions) return;
+  const known = knownSessions();
+  if (!known) return;
   const wanted = find("#session-filter").value.trim().toLowerCase();
-  const matching = [...sessions, ...beyondThePage()]
-    .filter(({ id, workingDir, profile }) => [id, workingDir, profile].join("\n").toLowerCase().includes(wanted))
-    .map((session) => ({ ...session, usedAt: later(session.usedAt, lastCalls.get(session.id)?.time) }))
-    // Those in use keep their order, rather than leapfrog with every call.
-    .sort((a, b) => (ago(a.usedAt) === ago(b.usedAt) ? a.id.localeCompare(b.id) : b.usedAt.localeCompare(a.usedAt)));
-  const count = sessions.length === 0 ? "" : `${number(sessions.length)}${hasMore ? "+" : ""}`;
-  showRows("#sessions", matching.slice(0, MOST_ROWS).map(rowOf), count, noteOn(matching));
+  const matching = known.sessions.filter(({ id, agent, branch, workingDir, profile }) =>
+    [id, agent, branch, workingDir, profile].join("\n").toLowerCase().includes(wanted),
+  );
+  const body = find("#sessions tbody");
+  // Busy sessions would otherwise change places just as one is being opened.
+  if (isAttended(body)) {
+    const places = new Map([...body.children].map((row, index) => [row.dataset.key, index]));
+    matching.sort((a, b) => (places.get(a.id) ?? MAX_ROWS) - (places.get(b.id) ?? MAX_ROWS));
+  }
+  const count = known.sessions.length === 0 ? "" : `${number(known.sessions.length)}${known.hasMore ? "+" : ""}`;
+  showRows("#sessions", matching.slice(0, MAX_ROWS).map(rowOf), count, noteOn(matching, known));
 }
 
-const later = (one, other = "") => (one > other ? one : other);
-
-/** With more sessions than one page holds, the busy ones are known from their calls. */
-function beyondThePage() {
-  if (!hasMore) return [];
-  const listed = new Set(sessions.map(({ id }) => id));
-  return [...lastCalls.values()]
-    .filter(({ session }) => !listed.has(session))
-    .map(({ session, workingDir, time }) => ({ id: session, workingDir, root: workingDir, usedAt: time }));
-}
-
-function noteOn(matching) {
+function noteOn(matching, { sessions, hasMore }) {
   if (sessions.length === 0) return "No sessions yet. One appears when an agent connects, or when a host makes it.";
-  if (hasMore)
-    return `These are among the first ${number(PAGE)}, or have just made a call. /v1/sessions lists them all.`;
+  if (hasMore) return `The filter covers the ${number(MAX_LISTED)} latest used. workgate sessions lists them all.`;
   if (matching.length === 0) return "No session matches the filter.";
-  return matching.length > MOST_ROWS ? `And ${number(matching.length - MOST_ROWS)} more. Filter to find them.` : "";
+  return matching.length > MAX_ROWS ? `And ${number(matching.length - MAX_ROWS)} more. Filter to find them.` : "";
 }
 
-function rowOf({ id, pinned, profile, root, workingDir, usedAt }) {
-  const tags = [pinned && "pinned", profile].filter(Boolean).map((tag) => element("span.tag", tag));
-  return element(
-    "tr",
-    element("td", element("span.name", id), ...tags),
+function rowOf(session) {
+  const {
+    id,
+    pinned,
+    profile,
+    branch,
+    workingDir,
+    usedAt,
+    connected,
+    calls = [],
+    processes = [],
+    ports = [],
+  } = session;
+  const tags = [id !== folderOf(session) && shortId(id), pinned && "pinned", profile];
+  const doing = [
+    calls.length > 0 && `${plural(calls.length, "call")} running`,
+    processes.length > 0 && plural(processes.length, "process", "processes"),
+    ports.length > 0 && `${ports.length > 1 ? "ports" : "port"} ${ports.map(({ port }) => port).join(", ")}`,
+  ];
+  const state = connected
+    ? element("div.good", "connected")
+    : processes.length > 0 && element("div.warn", "left running");
+  return openingRow(
+    id,
+    () => openSession(id),
+    element(
+      "td",
+      element("button.name", nameOf(session)),
+      element("div", ...tags.filter(Boolean).map((tag) => element("span.tag", tag))),
+    ),
     element(
       "td",
       workingDir === null ? element("span.pill.warn", "not set") : element("span.mono", workingDir),
-      root && root !== workingDir && element("div.faint", "in ", element("span.mono", root)),
+      element("div.faint", [branch && `on ${branch}`, ...doing].filter(Boolean).join(" · ")),
     ),
-    element("td.end.faint", ago(usedAt)),
+    element("td.end", element("span.faint", ago(usedAt)), state),
   );
 }
 

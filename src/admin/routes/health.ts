@@ -1,11 +1,11 @@
 import { z } from "zod";
 import { StatusFailure } from "../../errors.js";
-import { type Route, route, type Services } from "../route.js";
+import { type Route, route, type RouteDeps } from "../route.js";
 import { shuttingDown } from "../sessions.js";
 
 const answer = z.object({ status: z.literal("ok") });
 
-export function healthRoutes({ gateway }: Services): Route[] {
+export function healthRoutes({ services }: RouteDeps): Route[] {
   return [
     route({
       method: "get",
@@ -20,8 +20,8 @@ export function healthRoutes({ gateway }: Services): Route[] {
       open: true,
       describe: { operationId: "checkReadiness", summary: "It can take calls", answer, failures: [503] },
       async handle() {
-        if (gateway.draining) throw shuttingDown();
-        if (await gateway.store.ready()) return { status: "ok" };
+        if (services.calls.isDraining) throw shuttingDown();
+        if (await services.sessions.store.ready()) return { status: "ok" };
         throw new StatusFailure(503, "server_unavailable", "The gateway cannot reach its store.");
       },
     }),

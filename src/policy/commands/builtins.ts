@@ -13,7 +13,8 @@ function setVariable(word: Argument | undefined, effects: Effects, bare?: string
   if (word.literal === undefined && !head?.endsWith("=")) throw computed(word);
   if (head === undefined || name === undefined) return effects.evaluates(word.prefix.includes("[") ? UNKNOWN : "");
   if (index !== undefined) effects.evaluates(index);
-  effects.assigns(name, head.endsWith("=") ? word.literal?.slice(head.length) : bare);
+  if (head.endsWith("+=")) effects.assigns(name, undefined);
+  else effects.assigns(name, head.endsWith("=") ? word.literal?.slice(head.length) : bare);
 }
 
 function hasFlag(args: readonly Argument[], letters: RegExp): boolean {
@@ -25,6 +26,7 @@ function declares(exporting: boolean): Interpreter {
     if (hasFlag(args, /^-[fFp]+$/) && !args.some(({ text }) => /[=$`]/.test(text))) return;
     if (!exporting && hasFlag(args, /n/)) throw new Unreadable(REBINDS);
     const evaluating = !exporting || hasFlag(args, /[aA]/);
+    if (hasFlag(args, /[^-xg]/)) effects.changes("attributes");
     if (hasFlag(args, /i/)) effects.evaluates(UNKNOWN);
     for (const word of args) {
       // Bash reads a quoted `(…)` once more, as the elements of an array.
@@ -50,13 +52,17 @@ const mapfileOptions = optionParser("t d= n= O= s= u= C= c=");
 /** Builtins that run code, set variables or change what a name means. */
 export const BUILTINS: Record<string, Interpreter> = {
   "declare typeset local": declares(false),
-  "export readonly": declares(true),
+  export: declares(true),
+  readonly(args, effects) {
+    effects.changes("attributes");
+    declares(true)(args, effects);
+  },
   alias: refusedIf((args) => args.some(({ prefix }) => prefix.includes("=")), REBINDS),
   hash: refusedIf((args) => hasFlag(args, /p/), REBINDS),
   enable: refusedIf((args) => hasFlag(args, /f/) || !args.every(mayBeOption), REBINDS),
   fc: refusedIf(() => true, "it runs commands from the history"),
   "bind complete compgen": refusedIf(
-    (args) => hasFlag(args, /[CFWx]/) || args.some(({ prefix }) => prefix.includes(":")),
+    (args) => hasFlag(args, /[CFVWx]/) || args.some(({ prefix }) => prefix.includes(":")),
     "it runs text as code",
   ),
   eval(args, effects) {
@@ -64,12 +70,14 @@ export const BUILTINS: Record<string, Interpreter> = {
     throw new Unreadable("eval runs text as code. Run the command directly");
   },
   "source ."(args, effects) {
+    effects.changes("values");
     if (args[0]?.literal === "-p") throw new Unreadable("it searches for the file. Give its path");
     runScript(args[0]?.literal === "--" ? args.slice(1) : args, effects);
   },
   trap(args, effects) {
     const [code, ...signals] = args[0]?.literal === "--" ? args.slice(1) : args;
     if (code === undefined || /^-[lpP]*$/.test(code.literal ?? "?")) return;
+    effects.changes("code");
     if (signals.length > 0 || code.many) effects.runsCode(code);
   },
   jobs(args, effects) {

@@ -12,13 +12,13 @@ export interface Directory {
   readonly mentioned?: boolean;
 }
 
-export const LONGEST_PATH = 4096;
+export const MAX_PATH_LENGTH = 4096;
 
 export function moveTo(before: Directory, target: string | undefined, mentioned = false): Directory {
   const from = before.lost ? undefined : before.path;
   if (target !== undefined && (path.isAbsolute(target) || from !== undefined)) {
     const reached = path.resolve(from ?? "", target);
-    if (reached.length <= LONGEST_PATH) return { path: reached, before, mentioned };
+    if (reached.length <= MAX_PATH_LENGTH) return { path: reached, before, mentioned };
   }
   return { path: before.path, lost: true, before };
 }

@@ -1,8 +1,8 @@
 import { Failure } from "../../errors.js";
-import type { Confinement } from "../confinement.js";
-import type { Decision } from "../decision.js";
+import { loadModule } from "../../platform/headroom.js";
+import type { CallContext } from "../context.js";
 import { hasRules } from "../policy.js";
-import type { Setting } from "./judge.js";
+import type { CommandDecision, JudgeOptions } from "./jobs.js";
 import { refusal } from "./rules.js";
 
 export function checkCommandLength(text: string, name: string, commandBytes: number): void {
@@ -15,21 +15,33 @@ export function checkCommandLength(text: string, name: string, commandBytes: num
 }
 
 /** Judges one command line: its commands by the rules, and the files that it names by the path policy. */
-export async function judgeCommand(line: string, confinement: Confinement, setting: Setting): Promise<Decision> {
-  const { judgeLines } = await import("./judge.js");
-  return judgeLines([line], confinement, setting);
+export async function judgeCommand(
+  line: string,
+  context: CallContext,
+  options: JudgeOptions,
+): Promise<CommandDecision> {
+  const { judgeLines } = await loadModule(() => import("./jobs.js"));
+  return judgeLines([line], context, options);
 }
 
-/** Judges text for a terminal. Under command rules it must be whole lines, or a command could arrive in pieces. */
-export async function judgeInput(input: string, confinement: Confinement, setting: Setting): Promise<Decision> {
-  if (!hasRules(confinement.policy.commands)) return judgeCommand(input, confinement, setting);
+/** Judges text that a shell may read. Under command rules it must be whole lines, or a command could arrive in pieces. */
+export async function judgeInput(
+  input: string,
+  context: CallContext,
+  options: JudgeOptions & { isTty?: boolean },
+): Promise<CommandDecision> {
+  if (!hasRules(context.policy.commands)) return judgeCommand(input, context, options);
   const lines = input.split("\n");
   if (lines.pop() !== "" || lines.some((line) => line.endsWith("\\"))) {
-    return refusal(input, "under command rules, input must be whole lines, each ending in a newline");
+    return refusal(input, "under command rules, input for a shell must be whole lines, each ending in a newline");
   }
-  if (/[^\P{Cc}\n\t]/u.test(input)) {
-    return refusal(input, "under command rules, input may hold no control characters. close_terminal stops a command");
+  // An interactive shell completes a word at a tab.
+  if (/[^\P{Cc}\n\t]/u.test(input) || (options.isTty && input.includes("\t"))) {
+    return refusal(
+      input,
+      "under command rules, input for a shell may hold no control characters. Send Ctrl-C by itself",
+    );
   }
-  const { judgeLines } = await import("./judge.js");
-  return judgeLines(lines, confinement, { ...setting, persistent: true, streamed: true });
+  const { judgeLines } = await loadModule(() => import("./jobs.js"));
+  return judgeLines(lines, context, { ...options, persistent: true, streamed: true });
 }

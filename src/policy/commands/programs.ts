@@ -12,6 +12,7 @@ import {
   TooComplex,
   Unreadable,
 } from "./reading.js";
+import { wordsOf } from "./patterns.js";
 import { SHELLS } from "./shells.js";
 import { UTILITIES } from "./utilities.js";
 import type { Variables } from "./variables.js";
@@ -26,18 +27,18 @@ export interface Shell {
   pushed?: { readonly directory: Directory; readonly below: Shell["pushed"] };
 }
 
-const DEEPEST = 32;
-const MOST_WORDS = 500_000;
+const MAX_DEPTH = 32;
+const MAX_WORDS = 500_000;
 const KEEPS_SHELL = new Set(["command", "builtin"]);
-const BUILTIN_NAMES = new Set(Object.keys(BUILTINS).flatMap((names) => names.split(" ")));
+const BUILTIN_NAMES = new Set(Object.keys(BUILTINS).flatMap(wordsOf));
 const INTERPRETERS = new Map<string, Interpreter>(
   Object.entries({ ...BUILTINS, ...SHELLS, ...WRAPPERS, ...UTILITIES }).flatMap(([names, interpreter]) =>
-    names.split(" ").map((name) => [name, interpreter] as const),
+    wordsOf(names).map((name) => [name, interpreter] as const),
   ),
 );
 
 export function subshell(shell: Shell, changes: Partial<Shell> = {}): Shell {
-  if (shell.depth >= DEEPEST) throw new TooComplex();
+  if (shell.depth >= MAX_DEPTH) throw new TooComplex();
   return { ...shell, depth: shell.depth + 1, ...changes };
 }
 
@@ -56,7 +57,7 @@ export class Programs {
     const [program, ...args] = words;
     if (program === undefined) return;
     this.words += words.length;
-    if (this.words > MOST_WORDS) throw new TooComplex();
+    if (this.words > MAX_WORDS) throw new TooComplex();
     const invocation = invocationOf(words, shell, false);
     this.reading.invocations.push(invocation);
     try {
@@ -82,28 +83,24 @@ export class Programs {
     input: Argument | undefined,
     seen: { runs: boolean; acts: boolean },
   ): Effects {
-    const within = (kept: boolean, changes: Partial<Shell>, read: (inner: Shell) => void): void => {
-      const inner = subshell(shell, changes);
-      seen.runs = true;
-      read(inner);
-      if (kept) shell.directory = inner.directory;
-    };
     return {
       input,
       runs: (command, where) => {
         if (command.length === 0) return;
         const name = words[0]?.literal ?? "";
-        const changes = where && { directory: moveTo(shell.directory, where.path) };
+        const inner = subshell(shell, where && { directory: moveTo(shell.directory, where.path) });
+        seen.runs = true;
         // What xargs runs does not get its input.
-        const passed = name.endsWith("xargs") ? undefined : input;
-        within(KEEPS_SHELL.has(name), changes ?? {}, (inner) => this.run(command, inner, passed));
+        this.run(command, inner, name.endsWith("xargs") ? undefined : input);
+        if (KEEPS_SHELL.has(name)) shell.directory = inner.directory;
       },
       runsCode: (code, dialect = shell.dialect) => {
         const { literal } = code;
         if (literal === undefined) {
           throw new Unreadable('the code that it runs is computed. Pass values as arguments, and use "$1" in the code');
         }
-        within(false, { dialect }, (inner) => this.readCode(literal, inner));
+        seen.runs = true;
+        this.readCode(literal, subshell(shell, { dialect }));
       },
       runsFile: (script) => {
         seen.acts = true;
@@ -111,6 +108,10 @@ export class Programs {
       },
       assigns: (name, value) => this.variables.assign(name, value),
       evaluates: (text) => this.variables.evaluate(text, textOf(words)),
+      changes: (what) => {
+        if (what === "values") this.variables.literals.noteSourced();
+        else this.reading[what === "code" ? "leavesCode" : "altersVariables"] = true;
+      },
       acts: () => {
         seen.acts = true;
       },

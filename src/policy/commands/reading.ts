@@ -30,6 +30,10 @@ export interface Reading {
   unreadable?: Objection;
   /** The first part that could make an allowed command run something else. An `allow` list refuses it. */
   unlisted?: Objection;
+  /** It may change what an assignment or an expansion means from then on, as setting `IFS` or `declare -u` does. */
+  altersVariables?: true;
+  /** It leaves a function or a trap behind, which may change a later line's variables. */
+  leavesCode?: true;
 }
 
 /** `sh` stands for any shell that may lack bash's own syntax. */
@@ -48,6 +52,8 @@ export interface Effects {
   assigns(name: string, value?: string): void;
   /** Bash takes this text as arithmetic or as a variable's name, and runs any substitution in a subscript there. */
   evaluates(text: string): void;
+  /** It may change any variable, gives variables attributes, or leaves code behind that runs later. */
+  changes(what: "values" | "attributes" | "code"): void;
   /** It does more than run another command, so an `allow` list must name it too. */
   acts(): void;
 }

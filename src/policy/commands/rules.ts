@@ -6,7 +6,7 @@ import { textOf } from "./argument.js";
 import { beginsWith, matcherOf, wordsOf } from "./patterns.js";
 import type { Reading } from "./reading.js";
 
-const LONGEST_QUOTE = 200;
+const MAX_QUOTE_LENGTH = 200;
 
 /** Holds what a line would run to the command rules. Deny beats ask, and ask beats allow. */
 export function applyRules({ invocations, redirections, unreadable, unlisted }: Reading, rules: Rules): Decision {
@@ -21,15 +21,16 @@ export function applyRules({ invocations, redirections, unreadable, unlisted }: 
 
   const denials = matching(rules.deny);
   const denied = denials.find(({ certain }) => certain);
-  if (denied) return refusal(denied.command, `it matches '${denied.rule}' in commands.deny`, denied.rule);
+  if (denied)
+    return refusal(denied.command, `it matches '${denied.rule}' in commands.deny`, "commands.deny", denied.rule);
   if (unreadable) return refusal(unreadable.text, `command rules cannot tell what it runs, as ${unreadable.reason}`);
   const [doubted] = denials;
   if (doubted) {
     const reason = `its computed arguments could match '${doubted.rule}' in commands.deny. Write them out`;
-    return refusal(doubted.command, reason, doubted.rule);
+    return refusal(doubted.command, reason, "commands.deny", doubted.rule);
   }
   if (unlisted && rules.allow.length > 0) {
-    return refusal(unlisted.text, `commands.allow is in force, and ${unlisted.reason}`);
+    return refusal(unlisted.text, `commands.allow is in force, and ${unlisted.reason}`, "commands.allow");
   }
   for (const list of rules.allow) {
     const allowed = list.map(wordsOf);
@@ -41,21 +42,32 @@ export function applyRules({ invocations, redirections, unreadable, unlisted }: 
       return refusal(
         textOf(stray.words),
         `it matches nothing in commands.allow (${quoted(list.join(", ")) || "empty"})`,
+        "commands.allow",
       );
   }
   // A line can empty a file with no command at all.
   const [redirection] = rules.allow.some((list) => list.length === 0) ? redirections : [];
-  if (redirection) return refusal(redirection.path, "commands.allow is empty, and allows no redirection either");
-  const asked = matching(rules.ask).map(({ rule }) => rule);
-  return asked.length > 0 ? { verdict: "ask", rule: [...new Set(asked)].join(", ") } : ALLOW;
+  if (redirection)
+    return refusal(redirection.path, "commands.allow is empty, and allows no redirection either", "commands.allow");
+  const matches = matching([...new Set(rules.ask)]).map(({ rule, command }) => ({
+    setting: "commands.ask",
+    rule,
+    command: quoted(command),
+  }));
+  return matches.length > 0 ? { verdict: "ask", rule: matches.map(({ rule }) => rule).join(", "), matches } : ALLOW;
 }
 
-export function refusal(command: string, reason: string, matchedPattern?: string): Decision {
-  const message = `\`${quoted(command)}\` is not allowed: ${quoted(reason, 3 * LONGEST_QUOTE)}.`;
-  const details = matchedPattern === undefined ? {} : { matchedPattern };
+export function refusal(
+  command: string,
+  reason: string,
+  setting = "commands",
+  matchedPattern?: string,
+): Decision & { verdict: "deny" } {
+  const message = `\`${quoted(command)}\` is not allowed: ${quoted(reason, 3 * MAX_QUOTE_LENGTH)}.`;
+  const details = { setting, command: quoted(command), ...(matchedPattern !== undefined && { matchedPattern }) };
   return { verdict: "deny", failure: new Failure("command_not_allowed", message, details) };
 }
 
-function quoted(text: string, longest = LONGEST_QUOTE): string {
+function quoted(text: string, longest = MAX_QUOTE_LENGTH): string {
   return printable(text.length > longest ? `${text.slice(0, longest)}…` : text);
 }

@@ -1,11 +1,9 @@
 import path from "node:path";
-import type { Confinement } from "../confinement.js";
 import { matchesGlob } from "../glob.js";
 import type { Argument } from "./argument.js";
-import { withoutBlocking } from "./aside.js";
 import { locate } from "./directory.js";
 import { isOption, programMatcher, wordsOf } from "./patterns.js";
-import { readLines } from "./reader.js";
+import { type ReadOptions, readLines } from "./reader.js";
 import type { Invocation } from "./reading.js";
 
 export interface Target {
@@ -14,29 +12,11 @@ export interface Target {
 }
 
 /**
- * For each use of one of `commands` in a line, the operands that may be its first further one. There can be several,
+ * Finds each use of one of `commands` in a line, and the operands that may name its new project. There can be several,
  * since a word after an option may be that option's value.
  */
-export function findScaffolds(
-  line: string,
-  cwd: string | undefined,
-  commands: readonly string[],
-  confinement: Confinement,
-): Promise<Target[][]> {
-  return withoutBlocking(
-    { name: "scaffoldsIn", input: [line, cwd, commands], length: line.length },
-    confinement,
-    (mostMs) => scaffoldsIn(line, cwd, commands, mostMs),
-  );
-}
-
-export function scaffoldsIn(
-  line: string,
-  cwd: string | undefined,
-  commands: readonly string[],
-  mostMs?: number,
-): Target[][] {
-  return readLines([line], { cwd, mostMs }).invocations.flatMap((invocation) => {
+export function scaffoldsIn(line: string, commands: readonly string[], options: ReadOptions): Target[][] {
+  return readLines([line], options).invocations.flatMap((invocation) => {
     const operands = commands.map((command) => furtherOperands(command, invocation)).find((found) => found.length > 0);
     const targets = (operands ?? []).flatMap(({ path: operand }) => {
       const place = operand ? locate(invocation.directory, operand) : undefined;

@@ -34,7 +34,7 @@ export function differsInSh(node: Bash.SyntaxNode): boolean {
   return node.type === "ArithmeticCommand" || node.type === "TestCommand";
 }
 
-/** The corners in which bash has been seen to run a command that the parser takes for text, each with its reason. */
+/** The odd forms in which bash has been seen to run a command that the parser takes for text, each with its reason. */
 export function ambiguityOf(node: Bash.SyntaxNode): Objection | undefined {
   if (node.type === "Word" && /\$(?:\\\n)+["']/.test(node.text)) {
     return { text: node.text, reason: "a line break parts `$` from its quotes" };

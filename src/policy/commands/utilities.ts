@@ -103,7 +103,12 @@ export const UTILITIES: Record<string, Interpreter> = {
   "diff3 sdiff": runsOptions("--diff-program"),
   man: runsOptions("-P", "--pager"),
   rsync: runsOptions("-e", "--rsh"),
-  "install ginstall": (args, effects) => installOptions(without(args, "--strip"), effects),
+  // `--strip` is an option of its own, and not short for `--strip-program`.
+  "install ginstall": (args, effects) =>
+    installOptions(
+      args.filter(({ literal }) => literal !== "--strip"),
+      effects,
+    ),
   rg: runsOptions("--pre", "--hostname-bin"),
   "tar gtar bsdtar"(args, effects) {
     if (/^[a-zA-Z]*[IF]/.test(args[0]?.prefix ?? ""))
@@ -115,8 +120,3 @@ export const UTILITIES: Record<string, Interpreter> = {
     }
   },
 };
-
-/** Leaves out an option that is also the beginning of a longer one. */
-function without(args: readonly Argument[], option: string): Argument[] {
-  return args.filter(({ literal }) => literal !== option);
-}

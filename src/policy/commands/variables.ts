@@ -1,3 +1,4 @@
+import type { Literals } from "./literals.js";
 import type { Objection, Reading } from "./reading.js";
 import { isStream, REWRITING_SETTINGS } from "./shells.js";
 
@@ -39,10 +40,13 @@ export class Variables {
     private readonly reading: Reading,
     /** Earlier lines may have set variables, and later ones may use these. */
     private readonly persistent: boolean,
+    readonly literals: Literals,
   ) {}
 
   /** `written` is the value as it stands in the line, which may show that a computed one is a number. */
   assign(name: string, value: string | undefined, written = value): void {
+    this.literals.note(name, value);
+    if (name === "IFS") this.reading.altersVariables = true;
     const numeric = written !== undefined && NUMERIC.test(written);
     if (!numeric) this.holdingText.add(name);
     if (!numeric && INTEGER.test(name)) this.opaque ??= name;
@@ -68,7 +72,10 @@ export class Variables {
   /** Call it once the whole line is read, since a loop or a function may use a variable above its assignment. */
   conclude(): void {
     const text = this.opaque ?? [...this.evaluated].find(([name]) => !this.isNumber(name))?.[1];
+    // Arithmetic can assign to any variable that it names, and text that is evaluated can name any.
+    for (const name of this.evaluated.keys()) this.literals.note(name, undefined);
     if (text === undefined) return;
+    this.reading.altersVariables = true;
     const objection: Objection = {
       text,
       reason: "bash evaluates a value here as a number or a name, and would run a command hidden in it",

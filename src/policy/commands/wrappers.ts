@@ -23,9 +23,9 @@ interface Wrapper {
 }
 
 function wrapper(form: Wrapper): Interpreter {
-  let parse: ReturnType<typeof optionParser> | undefined;
+  const parse = optionParser(form.options);
   return (args, effects) => {
-    const { given, operands } = (parse ??= optionParser(form.options))(args);
+    const { given, operands } = parse(args);
     const has = (names: true | readonly string[] = []): boolean => names === true || names.some((n) => given.has(n));
     if (has(["help", "version", ...(form.idle ?? [])])) return;
     if (has(form.refused)) throw new Unreadable("one of its options changes which program runs");

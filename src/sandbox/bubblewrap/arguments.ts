@@ -1,23 +1,12 @@
-import { unlinkSync, writeFileSync } from "node:fs";
+import { unlinkSync } from "node:fs";
 import path from "node:path";
+import { statsOf } from "../../platform/files.js";
 import { isInside } from "../../platform/paths.js";
-import { foldersAbove } from "../../policy/real-path.js";
-import { type Rule, statsOf, type View } from "../view.js";
+import { foldersAbove } from "../../platform/real-path.js";
+import { writeText } from "../../store/files.js";
+import type { Rule, View } from "../view.js";
 
 const DEVICES = ["--dev", "/dev", "--proc", "/proc"];
-/** Root keeps what it needs for files of other owners in its root, and loses the right to undo a mount. */
-const ROOT_CAPABILITIES = ["CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER"];
-
-/** The arguments that every sandbox starts with. */
-export function baseArguments(network: boolean): string[] {
-  const kept = process.getuid?.() === 0 ? ROOT_CAPABILITIES : [];
-  return [
-    ["--die-with-parent", "--new-session", "--unshare-pid", "--unshare-ipc", "--as-pid-1"],
-    network ? [] : ["--unshare-net"],
-    ["--cap-drop", "ALL", ...kept.flatMap((capability) => ["--cap-add", capability])],
-    ["--ro-bind", "/", "/", ...DEVICES],
-  ].flat();
-}
 
 /** The file that holds a `text` rule's text. All empty ones share a file. */
 export function textFileOf(rule: Rule & { kind: "text" }, index: number, directory: string): string {
@@ -38,13 +27,14 @@ export function mountArguments(view: View, directory: string): string[] {
       case "link":
         return ["--symlink", rule.target, rule.path];
       case "text":
-        writeFileSync(textFileOf(rule, index, directory), rule.text, { mode: 0o644 });
+        writeText(textFileOf(rule, index, directory), rule.text, 0o644);
         return ["--ro-bind", textFileOf(rule, index, directory), rule.path];
     }
   });
   // Last, since mount points are made in them. Without this, a write to a hidden place would seem to succeed.
   const seals = rules.flatMap((rule) => (rule.kind === "emptyFolder" ? ["--remount-ro", rule.path] : []));
-  return [...mounts, ...seals];
+  const isRootShown = rules[0]?.path === "/";
+  return isRootShown ? [...mounts, ...seals] : [...DEVICES, ...mounts, ...seals, "--remount-ro", "/"];
 }
 
 /**
@@ -52,6 +42,8 @@ export function mountArguments(view: View, directory: string): string[] {
  * bind then covers them, since files could not be renamed from one mount to another.
  */
 function bindArguments(view: View, rule: Rule & { source: string }): string[] {
+  // Any other bind forbids devices. No mount can keep one from being written, so a grant to read does not open it.
+  if (rule.kind === "write" && isInside("/dev", rule.source)) return ["--dev-bind", rule.source, rule.path];
   const bind = [rule.kind === "write" ? "--bind" : "--ro-bind", rule.source, rule.path];
   if (rule.kind === "read" || rule.source !== rule.path) return bind;
   const above = view.anchored
@@ -70,6 +62,13 @@ function clearMountPoint(view: View, rule: Rule): void {
   let place = above.source;
   for (const name of path.relative(above.path, rule.path).split(path.sep)) {
     place = path.join(place, name);
-    if (statsOf(place)?.isDirectory() === false) unlinkSync(place);
+    const stats = statsOf(place);
+    // An earlier sandbox may have a file mounted on it, and would lose that.
+    const fits = place === path.join(above.source, path.relative(above.path, rule.path)) && mountsFile(rule);
+    if (stats?.isDirectory() === false && !(fits && stats.isFile())) unlinkSync(place);
   }
+}
+
+function mountsFile(rule: Rule): boolean {
+  return rule.kind === "text" || ("source" in rule && statsOf(rule.source)?.isDirectory() === false);
 }

@@ -1,78 +1,127 @@
+import { writeFile } from "node:fs/promises";
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import type { PipeSupply } from "../../platform/pipes.js";
-import { localIdsOf, withDescendants } from "../../platform/process-table.js";
-import type { Locator, ProcessTree } from "../../platform/process-tree.js";
-import type { Exit, RunningProcess } from "../../platform/processes.js";
+import { localIdsOf, type ProcessReader } from "../../platform/process-table.js";
+import type { ProcessTree } from "../../platform/process-tree.js";
+import { type Exit, runningProcess } from "../../platform/processes.js";
 import { shellWord } from "../../platform/programs.js";
-import { descriptorsOf, directionOf, type Job, type JobLaunch, jobOf } from "../../platform/runner.js";
+import { descriptorsOf, directionOf, type Job, type JobLaunch } from "../../platform/runner.js";
+import type { SandboxLaunch } from "../backend.js";
+import type { Bubblewrap } from "./process.js";
 
-export const PIPES_INSIDE = "/dev/workgate/pipes";
+/** A mount point directly in /dev, so that no command can put a folder of its own in its place. */
+export const PIPES_INSIDE = "/dev/workgate-pipes";
 
-const START_MS = 30_000;
+const START_TIMEOUT_MS = 30_000;
+const SUPERVISOR_EXIT_MS = 200;
+/** The descriptor on which a program waits until it is in its cgroups. */
+const GATE = 8;
 const SHELL_NAME = /^[A-Za-z_]\w*$/;
+
+interface Supervisor {
+  readonly isServer: boolean;
+}
 
 /** The gateway's side of launcher.sh. Commands can tamper with what comes back, so no id from it is ever signalled. */
 export class Launcher {
-  readonly #outer: RunningProcess;
+  readonly #process: Bubblewrap;
   readonly #pipes: PipeSupply;
+  readonly #enclosure: ProcessReader;
   /** How to give up on each program that has been asked for and has not started yet. */
   readonly #starting = new Set<() => void>();
-  #isGone = false;
-  #asked = 0;
+  /** The launcher's copies that wait for a program to end, by their id inside. */
+  readonly #supervisors = new Map<number, Supervisor>();
+  readonly #timers = new Set<NodeJS.Timeout>();
+  readonly #asked = new Set<Promise<Job>>();
 
-  constructor(outer: RunningProcess, pipes: PipeSupply) {
-    this.#outer = outer;
+  /** @param enclosure Reads the processes of the launcher's process namespace. */
+  constructor(process: Bubblewrap, pipes: PipeSupply, enclosure: ProcessReader) {
+    this.#process = process;
     this.#pipes = pipes;
-    void outer.exited.then(() => {
-      this.#isGone = true;
+    this.#enclosure = enclosure;
+    void process.exited.then(() => {
       for (const giveUp of this.#starting) giveUp();
+      for (const timer of this.#timers) clearTimeout(timer);
     });
   }
 
   get isBusy(): boolean {
-    return this.#asked > 0;
+    return this.#asked.size > 0;
   }
 
-  async start(launch: JobLaunch, tree: ProcessTree): Promise<Job> {
-    this.#asked++;
+  async start(launch: SandboxLaunch, tree: ProcessTree): Promise<Job> {
+    const job = this.#start(launch, tree);
+    this.#asked.add(job);
     try {
-      return await this.#start(launch, tree);
+      return await job;
     } finally {
-      this.#asked--;
+      this.#asked.delete(job);
     }
   }
 
-  async #start(launch: JobLaunch, tree: ProcessTree): Promise<Job> {
-    const descriptors = descriptorsOf(launch);
-    const [status, ...pipes] = await this.#pipes.take(["out", ...descriptors.map(directionOf)]);
+  /** The supervisor that has this id inside, if one does. A new one is there a moment before it says so. */
+  async supervisorWith(pid: number): Promise<Supervisor | undefined> {
+    if (!this.#supervisors.has(pid)) await Promise.allSettled(this.#asked);
+    return this.#supervisors.get(pid);
+  }
+
+  async #start(launch: SandboxLaunch, tree: ProcessTree): Promise<Job> {
+    const { cgroups = [], isServer = false } = launch;
+    const descriptors = [...descriptorsOf(launch), ...(cgroups.length > 0 ? [GATE] : [])];
+    const directions = descriptors.map((descriptor) => (descriptor === GATE ? "in" : directionOf(descriptor)));
+    const [status, ...pipes] = await this.#pipes.take(["out", ...directions]);
     if (status === undefined) throw new Error("There is no pipe for the status.");
     const { started, exited } = follow(status.ours, launch);
     const giveUp = (): void => void status.ours.destroy();
-    const timer = setTimeout(giveUp, START_MS);
+    const timer = setTimeout(giveUp, START_TIMEOUT_MS);
     this.#starting.add(giveUp);
     const streams = pipes.map(
-      ({ name }, at) => `${descriptors[at]}${descriptors[at] ? ">" : "<"}${PIPES_INSIDE}/${name}`,
+      ({ name }, at) => `${descriptors[at]}${directions[at] === "in" ? "<" : ">"}${PIPES_INSIDE}/${name}`,
     );
-    const request = requestFor({ ...launch, env: tree.admit(launch.env) }, `${PIPES_INSIDE}/${status.name}`, streams);
-    if (this.#isGone || request.includes("\0")) giveUp();
-    else this.#outer.stdin.write(`${Buffer.byteLength(request)}\n${request}`);
-    const pid = await started;
+    const env = tree.admit(launch.env, this.#enclosure);
+    const request = requestFor({ ...launch, env }, `${PIPES_INSIDE}/${status.name}`, streams);
+    if (!this.#process.isRunning || request.includes("\0")) giveUp();
+    else this.#process.stdin.write(`${Buffer.byteLength(request)}\n${request}`);
+    const { pid, supervisor } = await started;
     clearTimeout(timer);
     this.#starting.delete(giveUp);
-    for (const pipe of [status, ...pipes]) pipe.letGo();
-    if (pid !== undefined) tree.addLocator(this.#groupOf(pid), exited);
-    const byDescriptor = [0, 1, 2, 3].map((descriptor) => pipes[descriptors.indexOf(descriptor)]?.ours);
-    return jobOf(tree, pid, exited, byDescriptor);
+    for (const pipe of [status, ...pipes]) pipe.release();
+    const pipeAt = (descriptor: number): Socket | undefined => pipes[descriptors.indexOf(descriptor)]?.ours;
+    if (pid !== undefined && supervisor !== undefined) {
+      this.#supervisors.set(supervisor, { isServer });
+      void exited.then(() => this.#forgetSoon(supervisor));
+      const locate = this.#groupOf(pid);
+      tree.addLocator(locate, exited);
+      // Should this fail, the limits still hold by being watched.
+      if (cgroups.length > 0) await joinCgroups(locate, cgroups).catch(() => {});
+    }
+    pipeAt(GATE)?.destroy();
+    return runningProcess(tree, pid, exited, [0, 1, 2, 3].map(pipeAt));
   }
 
-  /** Finds, among this sandbox's processes alone, those of the group that it knows by this number. */
-  #groupOf(group: number): Locator {
-    return async (table) => {
-      const inside = this.#isGone ? [] : withDescendants(table, ({ parent }) => parent === this.#outer.pid);
+  /** A supervisor tells of its program's end just before its own, and must not be taken for something that was left running. */
+  #forgetSoon(supervisor: number): void {
+    if (!this.#process.isRunning) return;
+    const timer = setTimeout(() => {
+      this.#timers.delete(timer);
+      this.#supervisors.delete(supervisor);
+    }, SUPERVISOR_EXIT_MS).unref();
+    this.#timers.add(timer);
+  }
+
+  /** Finds, in this process namespace alone, the members of the group that has this number there. */
+  #groupOf(group: number): ProcessReader {
+    return async () => {
+      const inside = await this.#enclosure().catch(() => []);
       const ids = await Promise.all(inside.map(localIdsOf));
       return inside.filter((_, index) => ids[index]?.group === group);
     };
   }
+}
+
+async function joinCgroups(locate: ProcessReader, cgroups: readonly string[]): Promise<void> {
+  for (const { pid } of await locate()) for (const file of cgroups) await writeFile(file, String(pid));
 }
 
 function requestFor({ command, args, cwd, env }: JobLaunch, status: string, streams: readonly string[]): string {
@@ -92,10 +141,10 @@ function requestFor({ command, args, cwd, env }: JobLaunch, status: string, stre
 function follow(
   status: Readable,
   { command, cwd }: JobLaunch,
-): { started: Promise<number | undefined>; exited: Promise<Exit> } {
+): { started: Promise<{ pid?: number; supervisor?: number }>; exited: Promise<Exit> } {
   let said = "";
-  const number = (word: string): number | undefined =>
-    new RegExp(`^${word} (\\d+)\n`, "m").exec(said)?.slice(1).map(Number)[0];
+  const number = (word: string, position = 0): number | undefined =>
+    new RegExp(`^${word} ([\\d ]+)\n`, "m").exec(said)?.[1]?.split(" ").map(Number)[position];
   const until = (pattern: RegExp): Promise<void> =>
     new Promise((resolve) => status.on("data", () => pattern.test(said) && resolve()).once("close", resolve));
   status.on("data", (chunk: Buffer) => (said = (said + chunk.toString()).slice(0, 100)));
@@ -108,5 +157,6 @@ function follow(
       : new Error(`The sandbox could not start ${command}`);
     return { code: null, signal: null, error };
   };
-  return { started: until(/\n/).then(() => number("started")), exited: until(/^exited \d+\n/m).then(exitOf) };
+  const started = until(/\n/).then(() => ({ pid: number("started"), supervisor: number("started", 1) }));
+  return { started, exited: until(/^exited \d+\n/m).then(exitOf) };
 }

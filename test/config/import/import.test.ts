@@ -1,30 +1,14 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { escapeReferences, expand, textOf } from "../../../src/config/expand.js";
-import { importConfig } from "../../../src/config/import/import.js";
-import { globsAfter } from "../../../src/config/import/server-draft.js";
-import { resolveConfig } from "../../../src/config/load.js";
+import { globsAfter } from "../../../src/agents/import/server-draft.js";
 import { UsageError } from "../../../src/errors.js";
 import { matchesGlob } from "../../../src/policy/glob.js";
-import { scratchHome } from "../../support/home.js";
+import { imported } from "./support.js";
 
 const OWN = ["get_current_directory", "set_current_directory"];
 const REMOTE = "http://127.0.0.1:9/mcp";
 const x = { command: "x" };
-
-/** Imports the first of the files, which are named from the home directory. */
-function imported(files) {
-  const { write, home } = scratchHome({ CLAUDE_CONFIG_DIR: undefined, GEMINI_CLI_HOME: undefined });
-  const [first] = Object.entries(files).map(([name, content]) => {
-    const isText = typeof content === "string" || Buffer.isBuffer(content);
-    return write(`home/${name}`, isText ? content : JSON.stringify(content).replaceAll("HOME_DIR", home));
-  });
-  const { config, agent, notes, inputs } = importConfig(first);
-  const loaded = resolveConfig(config, { baseDir: home });
-  const enabled = loaded.servers.map(({ name }) => name);
-  const { mcpServers: servers, policy } = config;
-  return { servers, policy, tools: policy?.tools, agent, notes: notes.join("\n"), inputs, loaded, enabled, home };
-}
 
 describe("Claude Desktop", () => {
   test("text that looks like a placeholder stays text", () => {
@@ -34,10 +18,14 @@ describe("Claude Desktop", () => {
     expect(notes).toMatch(/s: a \$\{ that was only text/);
   });
 
-  test("the filesystem server keeps to its own directories", () => {
+  test("the filesystem server is held to the policy, and keeps its own directories", () => {
     const fs = { command: "npx", args: ["-y", "@modelcontextprotocol/server-filesystem", "/notes", "~/Desktop"] };
     const { servers, notes } = imported({ "claude_desktop_config.json": { mcpServers: { fs } } });
-    expect(servers.fs).toEqual({ ...fs, scope: "shared" });
+    expect(servers.fs).toEqual({
+      ...fs,
+      pathArguments: ["path", "paths", "source", "destination"],
+      extraPaths: ["/notes", "~/Desktop"],
+    });
     expect(notes).toMatch(/begins with ~/);
   });
 
@@ -55,7 +43,11 @@ describe("Claude Code", () => {
     };
     expect(imported({ "p/.mcp.json": { mcpServers } }).servers).toEqual({
       a: { command: "${root}/x", args: ["${A:-b}", "${env:root}"], env: { K: "${K}" } },
-      b: mcpServers.b,
+      b: {
+        url: REMOTE,
+        headers: mcpServers.b.headers,
+        oauth: { clientId: "id", redirectUri: "http://localhost/callback" },
+      },
     });
   });
 
@@ -106,7 +98,7 @@ describe("editors", () => {
       d: { ...x, disabled: true },
     });
     expect([agent, [...inputs]]).toEqual(["VS Code", [["INPUT_API_KEY", "${input:api-key}"]]]);
-    expect(notes).toMatch(/not carried over: dev[^]*b is left out: only the editor knows/);
+    expect(notes).toMatch(/b is left out: only the editor knows[^]*not carried over: dev/);
   });
 
   test("VS Code's settings.json", () => {
@@ -119,7 +111,7 @@ describe("editors", () => {
     const { servers, agent } = imported({ ".cursor/mcp.json": { mcpServers } });
     expect([agent, servers.a]).toEqual([
       "Cursor",
-      { type: "sse", url: mcpServers.a.url, oauth: { clientId: "${ID}", scopes: ["r"] } },
+      { url: mcpServers.a.url, oauth: { clientId: "${ID}", scopes: ["r"] } },
     ]);
   });
 });
@@ -146,7 +138,7 @@ describe("Gemini CLI", () => {
     });
     expect(servers).toEqual({
       a: { ...x, env: { K: "${KEY}-$5" }, timeoutSeconds: 1.5 },
-      sse: { type: "sse", url: REMOTE },
+      sse: { url: REMOTE },
       http: { url: REMOTE },
       typed: { url: REMOTE },
     });
@@ -186,8 +178,8 @@ test("Codex", () => {
       [mcp_servers.b]
       url = "${REMOTE}"
       bearer_token_env_var = "TOKEN"
-      http_headers = { X-Team = "t", authorization = "old" }
-      env_http_headers = { X-Key = "KEY" }
+      http_headers = { X-Team = "t", x-mode = "read", authorization = "old" }
+      env_http_headers = { X-Key = "KEY", X-Mode = "MODE" }
       scopes = ["r"]
       oauth.client_id = "id"
       default_tools_approval_mode = "writes"
@@ -209,8 +201,8 @@ test("Codex", () => {
       },
       b: {
         url: REMOTE,
-        headers: { "X-Team": "t", "X-Key": "${KEY}", Authorization: "Bearer ${TOKEN}" },
-        oauth: { clientId: "id", scopes: ["r"] },
+        headers: { "X-Team": "t", "X-Key": "${KEY:-}", "X-Mode": "${MODE}", Authorization: "Bearer ${TOKEN}" },
+        oauth: { clientId: "id", scopes: ["r"], redirectUri: "http://127.0.0.1/callback" },
       },
       off: { ...x, disabled: true },
     },
@@ -261,7 +253,7 @@ describe("opencode", () => {
     const { agent, enabled, tools } = imported({
       "other.json": { mcp: { servers: { a: local, b: { ...local, disabled: true } } }, permissions },
     });
-    expect([agent, enabled, tools]).toEqual(["opencode 2", ["a"], { deny: ["a__drop"] }]);
+    expect([agent, enabled, tools]).toEqual(["opencode", ["a"], { deny: ["a__drop"] }]);
   });
 });
 
@@ -298,7 +290,7 @@ extensions:
     memory: { builtin: "memory", disabled: true },
     mytool: { ...x, args: ["0123", "1.10"], env: { PIN: "007", KEY: "${KEY}" }, timeoutSeconds: 30 },
     web: { url: REMOTE, headers: { Authorization: "Bearer ${TOKEN}", "X-Team": "t $${OTHER}" } },
-    old: { type: "sse", url: REMOTE, disabled: true },
+    old: { url: REMOTE, disabled: true },
     py: { command: "uvx", args: ["--with", "mcp", "--with", "numpy", "python", "-c", "print('$${x}')"] },
   };
 
@@ -312,7 +304,7 @@ extensions:
     expect(tools.allow.filter((rule) => /developer__(\*|.*file)/.test(rule))).toEqual([]);
     expect(tools.deny).toEqual(expect.arrayContaining(["mytool__drop", "developer__replace_in_file"]));
     expect(tools.ask).toContain("developer__execute_command");
-    expect(notes).toMatch(/in place of analyze[^]*todo is left out[^]*ui is left out/);
+    expect(notes).toMatch(/todo is left out[^]*ui is left out[^]*in place of analyze/);
   });
 
   test("as Windows saves it", () => {

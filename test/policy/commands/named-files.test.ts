@@ -49,14 +49,14 @@ test("devices, descriptors, computed targets and paths reached by cd pass", asyn
   expect(await project().exceptions("allow", lines)).toEqual([]);
 });
 
-test("no argument or redirection names an excluded file", async () => {
+test("no argument or redirection opens an excluded file", async () => {
   const lines = table`
     cat .env
     cat < ./.env
     echo >> .env.local
     cat alias
     cat '.e'nv
-    node --env-file=.env
+    node --key=sub/key
     curl -d @.env
     cd sub && cat key
     cd missing; cat .env
@@ -67,6 +67,47 @@ test("no argument or redirection names an excluded file", async () => {
   expect((await decide("cd sub; cat key")).failure.message).toBe("Path 'sub/key' is excluded by project configuration");
   const harmless = ["echo .env.absent", "cat key", "cd sub; cat plain .env", "grep -r a --exclude=.env", "cat ../f"];
   expect(await exceptions("allow", [...harmless, `echo ${"a".repeat(5000)} ${"b".repeat(300)}`])).toEqual([]);
+});
+
+test("programs may use and name a .env file, and commands may not print or change it", async () => {
+  const { exceptions, decide, write } = project();
+  for (const name of ["py/.env/pyvenv.cfg", "py/.env/bin/activate", "sub/.env.d/production"]) write(`root/${name}`, "");
+  const allowed = table`
+    node --env-file=.env app.js
+    node --env-file alias app.js
+    set -a; . ./.env; source sub/.env.d/production
+    timeout 5 docker compose --env-file .env up
+    echo .env sub/key >> .gitignore
+    grep -qxF .env .gitignore
+    grep -e .env .gitignore
+    test -f .env && ls -l .env
+    git check-ignore .env; git rm --cached .env
+    git commit -m .env
+    find . -name .env
+    cd py; source .env/bin/activate; cat .env/pyvenv.cfg; rm -r .env`;
+  const refused = table`
+    head -1 .env
+    grep KEY .env
+    grep -e KEY .env
+    grep -f .env notes
+    sed -i s/a/b/ .env
+    awk 1 .env
+    sudo tee .env
+    cp .env.example .env
+    mv .env plain
+    rm .env
+    git add -f .env
+    git diff --no-index /dev/null .env
+    find .env -delete
+    cat sub/.env.d/production`;
+  expect([await exceptions("allow", allowed), await exceptions("path_excluded", refused)]).toEqual([[], []]);
+  expect((await decide("cat .env")).failure.message).toContain("Programs may load it");
+});
+
+test("a .env file that is a secret, or lies in an excluded folder, is closed to programs too", async () => {
+  const { exceptions, write } = judging({ exclude: { secrets: [".env.production"], paths: ["vendor"] } });
+  for (const name of [".env.production", "vendor/.env"]) write(`root/${name}`, "");
+  expect(await exceptions("path_excluded", ["source .env.production", "node --env-file=vendor/.env"])).toEqual([]);
 });
 
 test("the word after --exclude is left alone, and no other", async () => {

@@ -117,7 +117,7 @@ describe("deny", () => {
 
   test("refuses what cannot be read", async () => {
     const lines = table`
-      c=ls; $c x
+      $c x
       "$(which ls)"
       l? x
       {ls,x}
@@ -253,6 +253,11 @@ describe("deny", () => {
   test("names the command and the rule, with control characters made visible", async () => {
     const { failure } = await denying().decide("ls && env touch '\u001b[2J'");
     expect(failure.message).toBe("`touch '\\u001b[2J'` is not allowed: it matches 'touch' in commands.deny.");
+    expect(failure.details).toEqual({
+      setting: "commands.deny",
+      matchedPattern: "touch",
+      command: "touch '\\u001b[2J'",
+    });
   });
 
   test("keeps code out of the variables of a terminal, where a later line could evaluate it", async () => {
@@ -328,7 +333,11 @@ describe("ask", () => {
     const { decide, exceptions } = judging({
       commands: { allow: ["git"], ask: ["git push", "curl"], deny: ["git push -f"] },
     });
-    expect(await decide("git status && git -C x push")).toEqual({ verdict: "ask", rule: "git push" });
+    expect(await decide("git status && git -C x push")).toEqual({
+      verdict: "ask",
+      rule: "git push",
+      matches: [{ setting: "commands.ask", rule: "git push", command: "git -C x push" }],
+    });
     expect(await exceptions("ask", ["git status; timeout 1 git push"])).toEqual([]);
     expect(await exceptions(REFUSED, ["git push; git push -f", "git push; id", "curl x"])).toEqual([]);
     expect(await exceptions("path_not_allowed", ["git push > ../x"])).toEqual([]);
@@ -336,7 +345,7 @@ describe("ask", () => {
 
   test("names every rule that the person is agreeing to", async () => {
     const { decide } = judging({ commands: { ask: ["git push", "curl"] } });
-    expect(await decide('git "$verb"; curl x; curl y')).toEqual({ verdict: "ask", rule: "git push, curl" });
+    expect(await decide('git "$verb"; curl x; curl y')).toMatchObject({ verdict: "ask", rule: "git push, curl" });
   });
 });
 

@@ -1,0 +1,4 @@
+import { serveJobs } from "../../../async/worker-pool.js";
+import { applyEdits } from "./edit-job.js";
+
+serveJobs({ applyEdits });
