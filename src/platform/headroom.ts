@@ -41,13 +41,16 @@ export function hasHeadroom(count = TO_START): boolean {
   return taken.length === count;
 }
 
+export function requireHeadroom(count = TO_START): void {
+  if (!hasHeadroom(count)) throw new Failure("busy", `Nothing was done: ${OUT_OF_DESCRIPTORS}.`);
+}
+
 /** Node never tries a module again that failed to load, so they are loaded one by one, and not while descriptors are short. */
 export function loadModule<T>(load: () => Promise<T>): Promise<T> {
   const source = String(load);
   if (loaded.has(source)) return load();
   return loading.run("", async () => {
-    if (!loaded.has(source) && !hasHeadroom(TO_LOAD))
-      throw new Failure("busy", `Nothing was done: ${OUT_OF_DESCRIPTORS}.`);
+    if (!loaded.has(source)) requireHeadroom(TO_LOAD);
     const module = await load();
     loaded.add(source);
     return module;

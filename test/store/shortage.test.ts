@@ -159,6 +159,22 @@ test("a server that could not be listed for want of descriptors is listed afterw
   expect(names).toEqual({ during: false, wasTold: true, after: true });
 });
 
+test.for(["off", sandboxIfPossible().sandbox])(
+  "a session's further commands leave the last descriptors free, with the sandbox %s",
+  async (sandbox) => {
+    const texts = await withShortage(
+      { mcpServers: { developer }, policy: { sandbox } },
+      `const run = async () => (await session.callTool("developer__execute_command", { command: "echo ran" })).content[0].text;
+      const before = await run();
+      leave(30);
+      const during = await run();
+      giveBack();
+      report([before, during, await run()]);`,
+    );
+    expect(texts).toEqual([/^ran/, /out of file descriptors/, /^ran/].map((text) => expect.stringMatching(text)));
+  },
+);
+
 test("calls that go on with no descriptor left are audited", async () => {
   const tools = await withShortage(
     { mcpServers: { m: mirror() } },

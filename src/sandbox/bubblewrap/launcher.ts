@@ -1,6 +1,7 @@
 import { writeFile } from "node:fs/promises";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
+import { requireHeadroom } from "../../platform/headroom.js";
 import type { PipeSupply } from "../../platform/pipes.js";
 import { localIdsOf, type ProcessReader } from "../../platform/process-table.js";
 import type { ProcessTree } from "../../platform/process-tree.js";
@@ -67,6 +68,7 @@ export class Launcher {
   }
 
   async #start(launch: SandboxLaunch, tree: ProcessTree): Promise<Job> {
+    requireHeadroom();
     const { cgroups = [], isServer = false } = launch;
     const descriptors = [...descriptorsOf(launch), ...(cgroups.length > 0 ? [GATE] : [])];
     const directions = descriptors.map((descriptor) => (descriptor === GATE ? "in" : directionOf(descriptor)));
