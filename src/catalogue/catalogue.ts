@@ -52,7 +52,8 @@ export class Catalogue {
   #configured: readonly Downstream[] = [];
   #loading: Promise<unknown> | undefined;
   #isRefreshing = false;
-  readonly #leaving = new Set<Downstream>();
+  /** Replaced servers that have not stopped yet, each with the key of the session whose own it was. */
+  readonly #leaving = new Map<Downstream, string | undefined>();
 
   constructor(
     private readonly open: (config: ServerConfig, sessionKey?: string) => Downstream,
@@ -112,7 +113,7 @@ export class Catalogue {
   async closeOwn(sessionKey: string): Promise<void> {
     const { servers = [] } = this.#own.get(sessionKey) ?? {};
     this.#own.delete(sessionKey);
-    await Promise.all(servers.map((server) => server.close()));
+    await Promise.all([...servers, ...this.#leavingFrom(sessionKey)].map((server) => server.close()));
   }
 
   /** The servers of the configuration, and then the session's own. */
@@ -120,9 +121,15 @@ export class Catalogue {
     return this.#setFor(context).servers.filter(({ config }) => !config.internal);
   }
 
-  /** Does something with the pool of each server that a session can use, and waits for all. */
+  /** Does something with the pool of each server that a session can use, or may still be using, and waits for all. */
   eachPool(sessionKey: string, action: (pool: Pool) => Promise<void> | void): Promise<unknown> {
-    const servers = [...this.#common.servers, ...(this.#own.get(sessionKey)?.servers ?? [])];
+    const own = this.#own.get(sessionKey)?.servers ?? [];
+    const servers = [
+      ...this.#common.servers,
+      ...own,
+      ...this.#leavingFrom(undefined),
+      ...this.#leavingFrom(sessionKey),
+    ];
     return Promise.all(servers.map(async ({ pool }) => action(pool)));
   }
 
@@ -192,7 +199,7 @@ export class Catalogue {
 
   async close(): Promise<void> {
     const own = [...this.#own.values()].flatMap(({ servers }) => servers);
-    await Promise.all([...this.#common.servers, ...own, ...this.#leaving].map((server) => server.close()));
+    await Promise.all([...this.#common.servers, ...own, ...this.#leaving.keys()].map((server) => server.close()));
   }
 
   /** If the configuration gains a server with the name of a session's own, that session keeps its own. */
@@ -214,10 +221,15 @@ export class Catalogue {
       before.find((old) => isDeepStrictEqual(old.config, server));
     const servers = wanted.map((server) => unchanged(server) ?? this.open(server, sessionKey));
     for (const old of before.filter((server) => !servers.includes(server))) {
-      this.#leaving.add(old);
+      this.#leaving.set(old, sessionKey);
       void old.close(true).then(() => this.#leaving.delete(old));
     }
     return servers;
+  }
+
+  /** Without a key, those of the configuration. */
+  #leavingFrom(sessionKey: string | undefined): Downstream[] {
+    return [...this.#leaving].flatMap(([server, owner]) => (owner === sessionKey ? [server] : []));
   }
 
   async #unlistedFor(context: CallContext): Promise<Downstream[]> {

@@ -122,7 +122,7 @@ export class Pool implements InstanceOwner {
   /** Ends the session's own instances, and forgets that it used the others. */
   async release(sessionKey: string, wasIdle = false): Promise<void> {
     for (const instance of this.instances.values()) instance.users.delete(sessionKey);
-    const owned = this.ownedBy(sessionKey);
+    const owned = this.ownedBy(sessionKey, this.unended());
     if (wasIdle)
       for (const instance of owned)
         this.reportLoss(instance, "was stopped because the session was idle (limits.idleSessionSeconds)");
@@ -131,9 +131,7 @@ export class Pool implements InstanceOwner {
 
   /** The session has ended for good. Instances that only it used end too, unless they are to wait for another. */
   async forget(sessionAddress: string, keepsInstances = false): Promise<void> {
-    const unused = [...this.instances.values()].filter(
-      ({ visitors }) => visitors.delete(sessionAddress) && visitors.size === 0,
-    );
+    const unused = this.unended().filter(({ visitors }) => visitors.delete(sessionAddress) && visitors.size === 0);
     if (!keepsInstances) await Promise.all(unused.map((instance) => this.retire(instance)));
   }
 
@@ -157,7 +155,7 @@ export class Pool implements InstanceOwner {
 
   /** Ends the session's instances that were given other values, once their calls are done. */
   varsChanged(sessionKey: string, vars: CallContext["vars"]): void {
-    for (const instance of this.ownedBy(sessionKey)) {
+    for (const instance of this.ownedBy(sessionKey, [...this.instances.values()])) {
       if (valuesKey(this.variables, instance.context?.vars) !== valuesKey(this.variables, vars))
         void this.retire(instance, true);
     }
@@ -165,9 +163,12 @@ export class Pool implements InstanceOwner {
 
   async close(graceful = false): Promise<void> {
     this.closed = true;
-    await Promise.all(
-      [...this.instances.values(), ...this.stopping].map((instance) => this.retire(instance, graceful)),
-    );
+    await Promise.all(this.unended().map((instance) => this.retire(instance, graceful)));
+  }
+
+  /** Whoever waits for instances to end must also wait for those that something else has begun to stop. */
+  private unended(): Instance[] {
+    return [...this.instances.values(), ...this.stopping];
   }
 
   /** A session's instance that holds nothing yet makes way for one that is told what the agent now calling can do. */
@@ -186,14 +187,14 @@ export class Pool implements InstanceOwner {
 
   private sandboxedFor(leaseId: string): Instance[] {
     if (!this.server.sandbox) return [];
-    return [...this.instances.values()].filter(
+    return this.unended().filter(
       ({ context }) => context && sharesSandbox(this.server, context) && context.leaseId === leaseId,
     );
   }
 
-  private ownedBy(sessionKey: string): Instance[] {
+  private ownedBy(sessionKey: string, among: readonly Instance[]): Instance[] {
     if (this.server.scope !== "session") return [];
-    return [...this.instances.values()].filter(({ context }) => context?.sessionKey === sessionKey);
+    return among.filter(({ context }) => context?.sessionKey === sessionKey);
   }
 
   add(key: string, context: CallContext | undefined, offer: Offer): Instance {

@@ -42,6 +42,34 @@ test("of two deletions at once, neither is answered while the session's processe
   ]);
 });
 
+test("deleting waits for an instance that new variables had begun to end", async () => {
+  const { open, a } = hostWorld();
+  const m = mirror({ stubborn: true }, { scope: "session", env: { KEY: "${session:KEY}" } });
+  const { sessions } = await open({ mcpServers: { m } });
+  const { pid } = await inspect(await sessions.create({ workingDir: a, id: "s", vars: { KEY: "old" } }));
+  await sessions.update("s", { vars: { KEY: "new" } });
+  await sessions.delete("s");
+  expect(isRunning(pid)).toBe(false);
+});
+
+test("deleting waits for a server that was just taken from the session", async () => {
+  const { open, a } = hostWorld();
+  const { sessions } = await open({ mcpServers: {} });
+  const { pid } = await inspect(await sessions.create({ workingDir: a, id: "s", ...slowToEnd }));
+  await sessions.update("s", { mcpServers: {} });
+  await sessions.delete("s");
+  expect(isRunning(pid)).toBe(false);
+});
+
+test("deleting waits for the session's instance of a server that a new configuration dropped", async () => {
+  const { open, a } = hostWorld();
+  const gateway = await open(slowToEnd);
+  const { pid } = await inspect(await gateway.sessions.create({ workingDir: a, id: "s" }));
+  await gateway.configure({ mcpServers: {} });
+  await gateway.sessions.delete("s");
+  expect(isRunning(pid)).toBe(false);
+});
+
 test("deleting waits for what the session ran before it was moved", async () => {
   const { open, a, b } = hostWorld();
   const { sessions } = await open({ mcpServers: { developer: { builtin: "developer" } }, policy: { sandbox: "off" } });
