@@ -176,7 +176,8 @@ test("idleSessionSeconds frees what abandoned sessions hold, and spares one with
   expect(
     (await pinned.call("developer__execute_command", { command: `sleep ${seconds}`, background: true })).code,
   ).toBe("ok");
-  await expect.poll(() => [pids.filter(isRunning), sleepers(seconds)]).toEqual([[], 0]);
+  // Each look runs `ps`, which halts the gateway in this process, so it gets time in between.
+  await expect.poll(() => [pids.some(isRunning), sleepers(seconds)], { interval: 500 }).toEqual([false, 0]);
 
   expect((await legacy.call("m__inspect")).status).toBe(404);
   expect(await pinned.directory()).toBe(w.b);
