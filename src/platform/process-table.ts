@@ -2,6 +2,7 @@ import { execFile } from "node:child_process";
 import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { readFile } from "node:fs/promises";
 import { setImmediate as nextTurn } from "node:timers/promises";
+import PQueue from "p-queue";
 import { sharedRun } from "../async/shared-run.js";
 import { errnoOf } from "../errors.js";
 import { attempt } from "./files.js";
@@ -20,6 +21,8 @@ export interface ProcessEntry {
 export type ProcessReader = () => Promise<ProcessEntry[]>;
 
 const PROCESSES_PER_TURN = 64;
+/** Each read holds a descriptor, and must leave the spare ones to commands. Node has no more threads for files anyway. */
+const READS_AT_ONCE = 4;
 export const hasProc = existsSync("/proc/self/stat");
 const listsChildren = existsSync(`/proc/self/task/${process.pid}/children`);
 
@@ -111,7 +114,8 @@ async function readFromProc(): Promise<ProcessEntry[]> {
 }
 
 function withEnvironments(entries: readonly ProcessEntry[]): Promise<ProcessEntry[]> {
-  return Promise.all(entries.map(async (entry) => ({ ...entry, environment: await readProc(entry.pid, "environ") })));
+  const reads = entries.map((entry) => async () => ({ ...entry, environment: await readProc(entry.pid, "environ") }));
+  return new PQueue({ concurrency: READS_AT_ONCE }).addAll(reads);
 }
 
 /** Nothing is found for a process that has ended, even if its parent has not collected it. Linux only. */

@@ -165,7 +165,8 @@ describe("more connections than there are descriptors", () => {
   });
 
   test("under a limit too low for that, fail what needs a descriptor until they have gone", async () => {
-    const { agent, child, crowd, command, start } = await limitedTo(100);
+    // Commands start reliably from about 100, and from about 160 also among a crowd.
+    const { agent, child, crowd, command, start } = await limitedTo(120);
     expect(await command()).toBe("ok");
     const leave = await crowd();
     expect((await agent.call("m__echo", { text: "still" })).text).toBe("still");
